@@ -17,7 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import bmc_ppl as bmc
-from bmc_ppl._table import dense_encoder, read_features
+from bmc_ppl._encoding import dense_encoder
+from bmc_ppl._table import read_features
 
 from .classification import FOLDS, arff_files, matched_sets, parser, ten_folds
 from .datasets import read_table

@@ -19,9 +19,11 @@ from bmc_ppl.inference._schemes import SCHEMES
 from bmc_ppl.inference._trace import build_trace
 from bmc_ppl.models._network import STUDENT_NU, check_network, network
 
+from ._copies import distinct_rows
+from ._encoding import dense_encoder, encode_dense
 from ._estimator import VALUES_PER_CHUNK, BayesianEstimator, all_or_nothing, draw_seed
 from ._intervals import mixture_interval
-from ._table import dense_encoder, read_features, read_target, read_weights
+from ._table import read_features, read_target, read_weights
 
 NAME = "network"
 SAMPLE_OPTIONS = (
@@ -107,7 +109,8 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
             check_network(len(features), features.shape[1], self.hidden, self.noise)
             target = read_target(y, len(features))
             weights = read_weights(sample_weight, len(features))
-            rows, targets, counts = _distinct(features, target, weights)
+            kept, counts = distinct_rows(np.column_stack([features, target]), weights)
+            rows, targets = features[kept], target[kept]
             self.encoder_ = dense_encoder(self.schema_.categorical).fit(rows)  # type: ignore[attr-defined]
             self.architecture_: dict[str, Any] = {"hidden": self.hidden, "noise": self.noise}
             self.training_ = (features.copy(), target.copy(), None if weights is None else weights.copy())
@@ -129,7 +132,7 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The (rows, 2) equal-tailed interval that holds a new observation with probability ``prob``."""
         inputs = self._inputs(X)
-        scales = np.sqrt(self.trace_["posterior"][f"{NAME}_variance"].to_numpy()).reshape(-1, 1)
+        scales = np.sqrt(self._stored("posterior", "variance")).reshape(-1, 1)
         nu = None if self.architecture_["noise"] == "normal" else STUDENT_NU
         batches = gen_batches(len(inputs), max(1, VALUES_PER_CHUNK // 16 // len(scales)))
         means = (self._draws(inputs[rows]).reshape(len(scales), -1) for rows in batches)
@@ -161,25 +164,12 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
 
     def _inputs(self, X: Any) -> NDArray[np.float64]:
         features = read_features(self, X, reset=False)
-        scaling = self.trace_["constant_data"][f"{NAME}_x_scaling"].to_numpy()
-        return design(self.encoder_.transform(features), scaling)
+        scaling = self._stored("constant_data", "x_scaling")
+        return design(encode_dense(self.encoder_, features), scaling)
 
     def _draws(self, inputs: NDArray, mean: bool = False) -> NDArray[np.float64]:
-        hidden, output = (
-            self.trace_["posterior"][f"{NAME}_{part}"].to_numpy() for part in ("hidden", "output")
-        )
-        return curves(
-            inputs, hidden, output, self.trace_["constant_data"][f"{NAME}_y_scaling"].to_numpy(), mean
-        )
+        hidden, output = self._stored("posterior", "hidden"), self._stored("posterior", "output")
+        return curves(inputs, hidden, output, self._stored("constant_data", "y_scaling"), mean)
 
-
-def _distinct(
-    features: NDArray, target: NDArray, weights: NDArray | None
-) -> tuple[NDArray, NDArray, NDArray]:
-    """The distinct rows that count, in a fixed order, with their targets and total weights."""
-    table = np.ascontiguousarray(np.column_stack([features, target]))
-    # As bytes, so that gaps equal each other.
-    _, first, which = np.unique(table.view(f"V{table[0].nbytes}").ravel(), True, True)
-    counts = np.bincount(which, weights).astype(float)
-    table = table[first[counts > 0]]
-    return table[:, :-1], table[:, -1], counts[counts > 0]
+    def _stored(self, group: str, part: str) -> NDArray[np.float64]:
+        return self.trace_.children[group].variables[f"{NAME}_{part}"].to_numpy()

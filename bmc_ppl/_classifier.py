@@ -13,7 +13,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from . import models
-from ._covariates import Predicted
 from ._cross_fit import Training
 from ._ensemble import MEMBERS_FIXED, EnsembleEstimator
 from ._estimator import all_or_nothing, draw_seed
@@ -53,8 +52,8 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
         For ``"bmc"``: of the Dirichlet prior, one number or one a member. Larger favours equal weights.
     cv
         How rows are held out. None: out-of-bag or leave-one-out predictions where a member has them, and
-        otherwise 5 shuffled folds (3 from 5,000 rows). A number of folds, a splitter or a list of splits is
-        used for every member. ``"prefit"``: the members are fitted, and ``fit`` is given rows new to them.
+        otherwise 3 to 5 shuffled folds. A number of folds, a splitter or a list of splits is used for every
+        member. ``"prefit"``: the members are fitted, and ``fit`` is given rows new to them.
     varying
         Columns of ``X`` on which the weights depend: a list, or each one's effect as in `models.Varying`.
     score_on
@@ -79,7 +78,7 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
         The (row, member, class) probabilities that the weights were learnt from, with NaN where a member did
         not hold a row out. ``scored_`` is the same, and also exists when training rows were scored.
     members_ : dict
-        Each member's fitted estimators: one, or one for each fold.
+        Each member's fitted estimators: one or, for some built-in members, one for each fold.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -149,24 +148,13 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
             bmc = self.method == "bmc"
             self.method_, self.pool_ = self.method, self._pool() if bmc else "linear"
             self.class_noise_ = _class_noise(scored.to_numpy(), codes, weights) if bmc else 0.0
-            self.scored_ = scored.copy(data=self._floored(scored.to_numpy()), deep=False)
-            self.trace_, mean = self._infer(seed)
-            self.weights_ = pd.Series(mean, self.scored_.indexes["member"], name="weight")
+            self.scored_ = scored.copy(data=self._for_pool(scored.to_numpy()), deep=False)
+            self._keep(*self._infer(seed))
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The posterior mean probability of each of ``classes_``, shaped (rows, classes)."""
-        check_is_fitted(self)
-        if self.pool_ == "linear" and self.varying_ is None:
-            weights = self.weights_.to_numpy()
-            return np.concatenate([weights @ self._floored(chunk.values) for chunk in self._predicted(X)])
-        draws = self._pool_draws().thinned()
-        return np.concatenate(
-            [
-                draws.mean_probabilities(self._floored(chunk.values), chunk.covariates)
-                for chunk in self._predicted(X)
-            ]
-        )
+        return self._predict_mean(X)
 
     def predict(self, X: Any) -> NDArray:
         """The most probable label of each row."""
@@ -216,8 +204,8 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
             models.combination("weights", scored, dims="member", **options)
         return model
 
-    def _infer(self, seed: int) -> tuple[xr.DataTree, NDArray[np.float64]]:
-        """The trace, and the mean weights."""
+    def _infer(self, seed: int) -> tuple[xr.DataTree, NDArray[np.float64] | None]:
+        """The trace, and the mean weights where they are known better than from its draws."""
         if self.method_ == "adaptive":
             draws = self._sample_options(seed).get("draws", 1000)
             if not (isinstance(draws, Integral) and int(draws) >= 1):
@@ -225,34 +213,27 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
             return adaptive_search(self.model_, draws=int(draws), random_seed=seed)
         if self.method_ == "bmc":
             # Single precision absorbs the members' rounding, which depends on the order of their rows.
-            self.trace_ = self._sample_merged(self.scored_.astype(np.float32), seed)
-            return self.trace_, self._mean_weights()
+            return self._sample_merged(self.scored_.astype(np.float32), seed), None
         exact = recognise(self.model_)
         assert exact is not None
         return self._sample(seed, compute_convergence_checks=False), exact.mean_weights()
 
-    def _floored(self, probabilities: NDArray) -> NDArray[np.float64]:
-        return probabilities * (1 - self.class_noise_) + self.class_noise_ / len(self.classes_)
-
-    def _draws(self, inputs: Predicted) -> NDArray[np.float64]:
-        return self._pool_draws().probability_draws(self._floored(inputs.values), inputs.covariates)
+    def _for_pool(self, values: NDArray) -> NDArray[np.float64]:
+        return values * (1 - self.class_noise_) + self.class_noise_ / len(self.classes_)
 
     def _output_coords(self) -> dict[str, Any]:
         return {"class": self.classes_}
 
     def _overview(self) -> tuple[str, pd.DataFrame]:
         rows = f"{self.scored_.sizes['row']:,} {self.scored_.attrs['rows'].replace('_', '-')} rows"
-        table = self._weights_table().assign(weight=self.weights_)
+        table = self._weights_table()
         predicted, observed = self.scored_.to_numpy(), self.trace_["observed_data"]["weights_observed"]
         right = predicted.argmax(axis=2) == observed.to_numpy()[:, None]
-        table["accuracy"] = (
-            pd.DataFrame(np.where(np.isnan(predicted[..., 0]), np.nan, right)).mean().to_numpy()
-        )
+        table["accuracy"] = pd.DataFrame(right).mask(np.isnan(predicted[..., 0])).mean().to_numpy(dtype=float)
+        caption = f"Weights and each member's accuracy, from {rows}."
         if self.method_ == "adaptive":
-            return f"Weights and each member's accuracy, from {rows}. {NO_POSTERIOR}", table[
-                ["weight", "accuracy"]
-            ]
-        return f"Weights and each member's accuracy, from {rows}. {MEMBERS_FIXED}", table
+            return f"{caption} {NO_POSTERIOR}", table[["weight", "accuracy"]]
+        return f"{caption} {MEMBERS_FIXED}", table
 
 
 def _class_noise(probabilities: NDArray, y: NDArray, weights: NDArray | None) -> float:

@@ -197,7 +197,7 @@ class Combination:
             or not np.isclose(weights.sum(), 1)
         ):
             raise ValueError("`weights` must hold one weight for each member, and sum to 1.")
-        return PoolDraws(draws.pool, draws.shape, np.tile(weights, (len(draws.weights), 1)), [], None, [])
+        return PoolDraws.at(weights, draws.shape)
 
     def _same_members(self, names: Any) -> list[Any]:
         own = list(self.scores.indexes["member"])

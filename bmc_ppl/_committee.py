@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from ._encoding import Encoder, Rows
+from ._estimator import VALUES_PER_CHUNK
 from ._members import Fit, blaming
-
-VALUES_PER_CHUNK = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,11 @@ class Committee:
         fits = np.array([len(estimators) for estimators in self.estimators().values()])
         size = VALUES_PER_CHUNK // max(len(self.names) * self.outputs, min(width, 1000))
         for chunk in gen_batches(count, max(size, 1)):
-            total = np.zeros((chunk.stop - chunk.start, len(self.names), self.outputs))
+            total = np.zeros((chunk.stop - chunk.start, len(self.names), self.outputs), order="F")
             for bench in self.benches:
                 X = bench.encoder(rows.take(bench.encoder.encoding, chunk))
                 for place, fit in bench.fits.items():
                     with blaming(self.names[place]):
                         total[:, place] += fit.predict(X, self.outputs)
-            yield total / fits[:, None]
+            total /= fits[:, None]
+            yield total

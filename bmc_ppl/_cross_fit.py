@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ._committee import Bench, Committee
 from ._encoding import Encoder, Encoding, Rows
 from ._members import Fit, Member, adopt, blaming, fit_holding_out, fit_member
-from ._splits import Split, folds_can_be_kept
+from ._splits import Split, is_k_fold
 from ._table import Schema
 from .inference._chains import one_blas_thread
 
@@ -116,7 +116,7 @@ def _plan(
         if splits is None or own:
             yield Round(places, encoding, counted, everything if splits is None else "own", keep=True)
             continue
-        keep = folds_can_be_kept(splits, len(everything))
+        keep = all(members[place].keeps_folds for place in places) and is_k_fold(splits, len(everything))
         for train, test in splits:
             if len(train := train if weights is None else train[weights[train] > 0]):
                 yield Round(places, encoding, train, test, keep)

@@ -9,11 +9,13 @@ from joblib import parallel_config
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing, get_tags
 
-from ._table import Schema, dense_encoder
+from ._columns import MANY_LEVELS
+from ._table import Schema
 
 # "table": as the user gave it. "codes": `read_features`' matrix. The others have one-hot categories, and
 # numbers that keep their "gaps", are "filled", or are filled and "scaled" (the built-in members' form).
@@ -72,9 +74,39 @@ class Encoder:
     def __call__(self, X: Any) -> Any:
         if self.transformer is None:
             return X
-        with _in_this_thread():
-            encoded = np.ascontiguousarray(self.transformer.transform(_dense(X)))
+        encoded = encode_dense(self.transformer, _dense(X))
         return encoded / np.hypot(1, encoded / OUTLIER_BOUND) if self.encoding == "scaled" else encoded
+
+
+def dense_encoder(categorical: NDArray[np.bool_]) -> ColumnTransformer:
+    """An unfitted transformer from `read_features`' matrix to one with no gaps and no codes.
+
+    Numbers come first, standardised, with the median in their gaps and a flag for each column that had
+    some. Then come categories, one-hot: a gap is a level, and the rarest of many levels share one.
+    """
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
+    )
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=MANY_LEVELS, sparse_output=False)
+    parts = [("numbers", numbers, ~categorical), ("categories", levels, categorical)]
+    return ColumnTransformer(parts).set_output(transform="default")
+
+
+def encode_dense(encoder: ColumnTransformer, X: NDArray) -> NDArray[np.float64]:
+    """A fitted `dense_encoder`'s ``transform``, without the steps that would change nothing.
+
+    On a few rows, its own takes longer than most members' predictions.
+    """
+    parts = []
+    for _, part, columns in encoder.transformers_:
+        if np.any(columns):
+            values = X.compress(columns, axis=1)
+            for _, step in part.steps if isinstance(part, Pipeline) else [(None, part)]:
+                idle = isinstance(step, SimpleImputer) and not len(step.indicator_.features_)
+                if step is not None and not (idle and not np.isnan(values).any()):
+                    values = step.transform(values)
+            parts.append(values)
+    return np.ascontiguousarray(np.hstack(parts))
 
 
 def choose_encoding(estimator: Any) -> Encoding:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import inference
+from ._copies import distinct_rows
 from ._covariates import Predicted, learn_varying, read_covariates
 from ._cross_fit import FEW_ROWS, Training, cross_fit
 from ._encoding import Rows
@@ -31,7 +33,7 @@ MEMBERS_FIXED = "Intervals show uncertainty about the weights, with the members 
 
 
 class EnsembleEstimator(BayesianEstimator):
-    """A subclass's ``fit`` calls `_read_rows` and `_fit_members`, keeps ``scored_``, and samples."""
+    """A subclass's ``fit`` calls `_read_rows` and `_fit_members`, keeps ``scored_``, and calls `_keep`."""
 
     members: Any
     method: str
@@ -42,10 +44,15 @@ class EnsembleEstimator(BayesianEstimator):
     n_jobs: int | None
     schema_: Schema
     scored_: xr.DataArray
+    weights_: pd.Series
 
     @abstractmethod
     def _model_of(self, scored: xr.DataArray) -> pm.Model:
         """The model of these predictions."""
+
+    @abstractmethod
+    def _for_pool(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The members' (rows, members, outputs) predictions for new rows, in the form of ``scored_``."""
 
     def _build_model(self) -> pm.Model:
         return self._model_of(self.scored_)
@@ -62,7 +69,7 @@ class EnsembleEstimator(BayesianEstimator):
 
     @property
     def members_(self) -> dict[str, list[Any]]:
-        """Each member's fitted estimators: one, or one for each fold."""
+        """Each member's fitted estimators: one or, for some built-in members, one for each fold."""
         check_is_fitted(self)
         return self.committee_.estimators()
 
@@ -73,20 +80,21 @@ class EnsembleEstimator(BayesianEstimator):
     def _fit_members(
         self, members: list[Member], training: Training, groups: Any, seed: int, *, held_out: bool = True
     ) -> xr.DataArray:
-        """Set ``committee_`` and ``varying_``. Return (row, member) means, or class probabilities."""
+        """Set ``concentration_``, ``varying_`` and ``committee_``. Return the predictions to score."""
         count, classes = len(training.y), training.classes
         if count * len(members) * training.outputs > MAX_PREDICTED_VALUES:
             raise ValueError(
                 f"{count:,} rows x {len(members)} members x {training.outputs:,} outputs is over the limit "
                 f"of {MAX_PREDICTED_VALUES:,} predictions. Use fewer rows, members or classes."
             )
+        self.concentration_ = check_concentration(self.concentration, [member.name for member in members])
         self.varying_ = learn_varying(self.varying, training.rows.features, self.schema_)
         splits = None
         if held_out and not all(member.prefit for member in members):
             if count < 2:
                 raise ValueError("X has 1 sample, and at least 2 are needed to hold one out.")
-            table = training.rows.table
-            splits = make_splits(self.cv, table, training.y, groups, classify=classes is not None, seed=seed)
+            options = {"classify": classes is not None, "refits": not all(m.keeps_folds for m in members)}
+            splits = make_splits(self.cv, training.rows.table, training.y, groups, seed=seed, **options)
         shortcuts = self.cv is None and groups is None
         self.committee_, values = cross_fit(
             members, training, splits, shortcuts=shortcuts, seed=seed, n_jobs=self.n_jobs
@@ -123,20 +131,37 @@ class EnsembleEstimator(BayesianEstimator):
             trace[group] = data[group].to_dataset()
         return trace
 
+    def _keep(self, trace: xr.DataTree, exact_mean: NDArray | None = None) -> None:
+        """Set ``trace_`` and ``weights_``."""
+        mean = (
+            trace["posterior"]["weights"].to_numpy().mean(axis=(0, 1)) if exact_mean is None else exact_mean
+        )
+        self.trace_, self.weights_ = trace, pd.Series(mean, self.scored_.indexes["member"], name="weight")
+        self._mean_pool  # noqa: B018 (scikit-learn wants predicting to add no attribute)
+
     def _weights_table(self) -> pd.DataFrame:
         from arviz_stats.base import array_stats
 
-        draws = self.trace_["posterior"]["weights"].to_numpy()
-        draws = draws.reshape(-1, draws.shape[-1])
-        low, high = array_stats.eti(draws, 0.89, axis=0).T
-        table = {"weight": draws.mean(axis=0), "eti89_lb": low, "eti89_ub": high}
-        return pd.DataFrame(table, pd.Index(self.committee_.names, name="member"))
-
-    def _mean_weights(self) -> NDArray[np.float64]:
-        return self.trace_["posterior"]["weights"].to_numpy().mean(axis=(0, 1))
+        low, high = array_stats.eti(self._pool_draws().weights, 0.89, axis=0).T
+        return self.weights_.to_frame().assign(eti89_lb=low, eti89_ub=high)
 
     def _pool_draws(self) -> PoolDraws:
         return PoolDraws.from_trace(self.trace_, "weights", self.pool_, self.varying_)
+
+    @cached_property
+    def _mean_pool(self) -> PoolDraws:
+        if self.pool_ == "linear" and self.varying_ is None:
+            # An enumerated posterior's mean is exact, and its draws' is not.
+            return PoolDraws.at(self.weights_.to_numpy())
+        return self._pool_draws().for_mean()
+
+    def _predict_mean(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        chunks = self._predicted(X)
+        return np.concatenate([self._mean_pool.predict_mean(c.values, c.covariates) for c in chunks])
+
+    def _draws(self, inputs: Predicted) -> NDArray[np.float64]:
+        return self._pool_draws().predict(inputs.values, inputs.covariates)
 
     def _predicted(self, X: Any) -> Iterator[Predicted]:
         """The members' predictions, in chunks of rows."""
@@ -145,7 +170,8 @@ class EnsembleEstimator(BayesianEstimator):
             read_covariates(self.varying_.table, rows.features, self.schema_) if self.varying_ else None
         )
         for values in self.committee_.predict_in_chunks(rows):
-            yield Predicted(values, None if covariates is None else covariates[start : start + len(values)])
+            own = None if covariates is None else covariates[start : start + len(values)]
+            yield Predicted(self._for_pool(values), own)
             start += len(values)
 
     def _inputs(self, X: Any) -> Predicted:
@@ -155,12 +181,10 @@ class EnsembleEstimator(BayesianEstimator):
         return Predicted(np.concatenate(values), pd.concat(covariates) if self.varying_ else None)
 
     def _check_method(self, methods: list[str], members: list[Member]) -> None:
-        """Also sets ``concentration_``."""
         if self.method not in methods:
             raise ValueError(f"`method` must be one of {methods}, not {self.method!r}.")
         if self.varying is not None and (self.method != "bmc" or len(members) < 2):
             raise ValueError("`varying` needs `method='bmc'` and at least two members.")
-        self.concentration_ = check_concentration(self.concentration, [member.name for member in members])
 
     def _read_members(self, *, classify: bool, built_in: bool) -> list[Member]:
         """The user's members, or none if the library is ours."""
@@ -198,11 +222,8 @@ class EnsembleEstimator(BayesianEstimator):
 
 
 def merge_rows(scored: xr.DataArray) -> xr.DataArray:
-    rows = scored.sizes["row"]
-    counts = scored["row_weight"].to_numpy() if "row_weight" in scored.coords else np.ones(rows)
-    values = np.nan_to_num(scored.to_numpy().reshape(rows, -1), nan=np.inf)
+    """Equal rows as one, with their total weight."""
     outcomes = pd.factorize(scored["observed"].to_numpy(), sort=True)[0]
-    keys = np.column_stack([values, outcomes])
-    _, first, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    totals = np.bincount(copies, counts)
-    return scored.isel(row=first[totals > 0]).assign_coords(row_weight=("row", totals[totals > 0]))
+    table = np.column_stack([scored.to_numpy().reshape(len(outcomes), -1), outcomes])
+    kept, totals = distinct_rows(table, scored["row_weight"].data if "row_weight" in scored.coords else None)
+    return scored.isel(row=kept).assign_coords(row_weight=("row", totals))

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MAX_DRAWN_VALUES = 250_000_000  # 2 GB
 VALUES_PER_CHUNK = 4_000_000
+# Attributes that are made from the fit when first read, and left out of pickles and files.
+CACHES = ("model_", "_mean_pool", "_interval_pools")
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def all_or_nothing(estimator: BaseEstimator, *, keep: bool = False) -> Iterator[
     earlier = dict(state)
     try:
         for name in earlier:
-            if name == "model_" or (not keep and name.endswith("_") and not name.endswith("__")):
+            if name in CACHES or (not keep and name.endswith("_") and not name.endswith("__")):
                 del state[name]
         with announcing_compiles():
             yield
@@ -194,7 +196,7 @@ class BayesianEstimator(BaseEstimator, ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "model_"}
+        return {name: value for name, value in super().__getstate__().items() if name not in CACHES}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -21,10 +21,11 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from ._bagged_tree import BaggedTree
 from ._boosting import ObliviousBoosting
 from ._columns import MANY_LEVELS
+from ._encoding import dense_encoder
 from ._kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from ._members import Member
 from ._splits import MANY_ROWS
-from ._table import Schema, dense_encoder
+from ._table import Schema
 
 ROWS_PER_TREE = 50_000
 # Bounds a forest's memory: a leaf holds one value a class, and its links take as much as 8 more.
@@ -89,9 +90,9 @@ def default_regressors(schema: Schema, rows: int) -> list[Member]:
         ),
         boosted,
         Member("linear", linear, "filled"),
-        Member("local_kernel", KernelRidgeRegressor(locality=1.5, penalty=0.1, centres=centres)),
-        Member("smooth_kernel", KernelRidgeRegressor(locality=0.3, penalty=0.01, centres=centres)),
-        Member("fine_kernel", KernelRidgeRegressor(locality=6.0, penalty=0.03, centres=centres)),
+        Member("local_kernel", KernelRidgeRegressor(locality=0.7, penalty=0.01, centres=centres)),
+        Member("smooth_kernel", KernelRidgeRegressor(locality=0.1, penalty=1e-4, centres=centres)),
+        Member("fine_kernel", KernelRidgeRegressor(locality=3.0, penalty=0.03, centres=centres)),
     ]
 
 

@@ -12,30 +12,27 @@ from scipy.special import softmax
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._encoding import Encoding, choose_encoding, last_step
+from ._forests import FORESTS, is_plain_forest, predict_forest
+from .models._predictions import MAX_MEMBERS
 
-MAX_MEMBERS = 1000
-FORESTS = (RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor)
 # With fewer trees, the third of them that left a row out is no stand-in for the forest.
 TREES_FOR_OUT_OF_BAG = 50
 
 
 @dataclass(frozen=True)
 class Member:
+    """With ``keeps_folds`` it predicts with the mean of its K-fold fits, and so needs no refit."""
+
     name: str
     estimator: Any
     encoding: Encoding = "scaled"
     prefit: bool = False
+    keeps_folds: bool = True
 
     def holds_out_itself(self, weighted: bool) -> bool:
         """Whether one fit on all rows also gives a prediction for each row that did not use its target."""
@@ -66,7 +63,10 @@ class Fit:
         if isinstance(X, pd.DataFrame) and hasattr(estimator, "feature_names_in_"):
             names = list(estimator.feature_names_in_)
             X = X[names] if set(names) <= set(X.columns) else X
-        values = estimator.predict(X) if self.columns is None else _probabilities(estimator, X)
+        if is_plain_forest(estimator, X):
+            values = predict_forest(estimator, X)
+        else:
+            values = estimator.predict(X) if self.columns is None else _probabilities(estimator, X)
         if not np.isfinite(values).all():
             raise ValueError("it predicted NaN or infinity")
         return self.widen(values, outputs)
@@ -75,9 +75,10 @@ class Fit:
         values = np.asarray(values, dtype=np.float64)
         if self.columns is None:
             return values.reshape(len(values), 1)
-        wide = np.zeros((len(values), outputs))
+        wide = np.zeros((len(values), outputs), order="F")
         wide[:, self.columns] = values
-        return wide / wide.sum(axis=1, keepdims=True)
+        wide /= wide.sum(axis=1, keepdims=True)
+        return wide
 
 
 def read_members(members: Any, *, prefit: bool, classify: bool) -> list[Member]:
@@ -102,7 +103,7 @@ def read_members(members: Any, *, prefit: bool, classify: bool) -> list[Member]:
                 )
                 read[name] = Member(name, estimator, "table", prefit=True)
             else:
-                read[name] = Member(name, estimator, choose_encoding(estimator))
+                read[name] = Member(name, estimator, choose_encoding(estimator), keeps_folds=False)
     return list(read.values())
 
 

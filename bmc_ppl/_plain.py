@@ -18,6 +18,8 @@ import pandas as pd
 import xarray as xr
 from sklearn.base import BaseEstimator
 
+from ._packing import holds_trees, pack, unpack
+
 TAG = "__bmc_ppl__"
 OWN_CLASSES = {
     "BCMACRegressor": "bmc_ppl._bcmac:BCMACRegressor",
@@ -55,6 +57,8 @@ def to_plain(value: Any) -> Any:
     """A copy in plain form. Arrays of numbers are shared, not copied."""
     if kind := own_kind(value):
         return {TAG: kind, "fields": to_plain(value.__getstate__())}
+    if holds_trees(value):
+        return {TAG: "trees", "fields": to_plain(pack(value))}
     for kind, (types, split, _) in FOREIGN.items():
         if isinstance(value, types):
             return {TAG: kind, "fields": to_plain(split(value))}
@@ -65,11 +69,20 @@ def from_plain(value: Any) -> Any:
     if not (isinstance(value, dict) and TAG in value):
         return _rebuilt(value, from_plain)
     kind, fields = value[TAG], from_plain(value["fields"])
+    if kind == "trees":
+        return unpack(*fields)
     if kind in FOREIGN:
         return FOREIGN[kind][2](*fields)
     instance = object.__new__(resolve_name(OWN_CLASSES[kind]))
-    vars(instance).update(fields)
+    vars(instance).update(_migrated(kind, fields))
     return instance
+
+
+def _migrated(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of today's class, from those of any format version."""
+    if kind == "BMCRegressor" and "slope_scale" not in fields:  # Version 1 had no slope.
+        return fields | {"slope_scale": 0.0} | ({"slope_scale_": 0.0} if "scored_" in fields else {})
+    return fields
 
 
 def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:

@@ -1,7 +1,7 @@
 """Bayesian model combination of regressors."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from . import inference, models
-from ._covariates import Predicted
 from ._cross_fit import FEW_ROWS, Training
 from ._ensemble import MEMBERS_FIXED, EnsembleEstimator, merge_rows
 from ._estimator import all_or_nothing, draw_seed
@@ -21,8 +20,8 @@ from ._intervals import mixture_interval
 from ._library import default_regressors
 from ._table import read_target, read_weights
 from .inference._prediction import PoolDraws
-from .models._observation import PoolOptions
-from .models._pools import NOISE_POOLS
+from .models._noise_pools import NOISE_POOLS, NormalPool
+from .models._pools import PoolOptions
 
 AVERAGES = {"bma": "members", "equal": "equal"}
 
@@ -42,6 +41,9 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         ``"bmc"``: a Dirichlet-weighted mean. ``"bma"``: one member is right. ``"equal"``: the plain mean.
     noise
         ``"normal"``, or ``"student"`` for outliers.
+    slope_scale
+        For ``"bmc"``: prior scale of the log of a slope that stretches the weighted mean about the outcome's
+        median, which undoes shrinkage that the members share. 0 leaves it out.
     noise_trend
         For intervals: prior scale of the log noise scale's dependence on the mean. 0 keeps it constant.
     concentration, cv, varying, sample_kwargs, n_jobs, random_state
@@ -72,6 +74,7 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         *,
         method: str = "bmc",
         noise: str = "normal",
+        slope_scale: float = 0.1,
         noise_trend: float = 0.75,
         concentration: Any = 0.5,
         cv: Any = None,
@@ -83,6 +86,7 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         self.members = members
         self.method = method
         self.noise = noise
+        self.slope_scale = slope_scale
         self.noise_trend = noise_trend
         self.concentration = concentration
         self.cv = cv
@@ -102,54 +106,48 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             self._check_method(["bmc", *AVERAGES], members)
             if self.noise not in NOISE_POOLS:
                 raise ValueError(f"`noise` must be one of {list(NOISE_POOLS)}, not {self.noise!r}.")
-            PoolOptions(noise_trend=self.noise_trend).check(NOISE_POOLS[self.noise])
+            PoolOptions(slope_scale=self.slope_scale, noise_trend=self.noise_trend).check(
+                NOISE_POOLS[self.noise]
+            )
             seed = draw_seed(self.random_state)
             training = Training(rows, self.schema_, target, weights, None)
             self.scored_ = self._fit_members(members, training, groups, seed)
 
             # The model is rebuilt on demand, and must not follow a later `set_params`.
-            self.method_, self.pool_ = self.method, self.noise
-            self.trace_ = self._sample_merged(_rounded(self.scored_), seed)
-            self.weights_ = pd.Series(self._mean_weights(), self.scored_.indexes["member"], name="weight")
+            self.method_, self.pool_, self.slope_scale_ = self.method, self.noise, self.slope_scale
+            self._keep(self._sample_merged(_rounded(self.scored_), seed))
             self.noise_trace_ = self._sample_noise(seed)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """The posterior mean of the members' weighted mean."""
-        check_is_fitted(self)
-        if self.varying_ is None:
-            return np.concatenate(
-                [chunk.values[..., 0] @ self.weights_.to_numpy() for chunk in self._predicted(X)]
-            )
-        draws = self._pool_draws().thinned()
-        return np.concatenate(
-            [draws.mean_draws(c.values[..., 0], c.covariates).mean((0, 1)) for c in self._predicted(X)]
-        )
+        """The posterior mean of the combined prediction."""
+        return self._predict_mean(X)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The (rows, 2) equal-tailed interval that holds a new observation with probability ``prob``."""
         check_is_fitted(self)
-        draws, noise = (
-            self._pool_draws().thinned(),
-            PoolDraws.from_trace(self.noise_trace_, "noise", self.pool_),
-        )
-        draws = replace(draws, parameters=noise.thinned(len(draws.weights)).parameters)
-        nu = dict(zip(draws.pool.parameters, draws.parameters, strict=True)).get("nu")
+        draws, noise = self._interval_pools
+        assert isinstance(noise.pool, NormalPool)
+        nu = dict(zip(noise.pool.parameters, noise.parameters, strict=True)).get("nu")
         return np.concatenate(
             [
-                mixture_interval(means, scales, nu, prob)
+                mixture_interval(means, noise.pool.scale(np, means, *noise.along_rows), nu, prob)
                 for chunk in self._predicted(X)
-                for _, means, scales in draws.means_and_scales(chunk.values[..., 0], chunk.covariates)
+                for _, means in draws.predict_in_chunks(chunk.values, chunk.covariates)
             ]
         )
+
+    @cached_property
+    def _interval_pools(self) -> tuple[PoolDraws, PoolDraws]:
+        draws = self._pool_draws().thinned()
+        return draws, PoolDraws.from_trace(self.noise_trace_, "noise", self.pool_).thinned(len(draws.weights))
 
     def _model_of(self, scored: xr.DataArray) -> pm.Model:
         options: dict[str, Any] = {"noise": self.pool_, "dims": "member"}
         with pm.Model(model=None) as model:
             if self.method_ == "bmc":
-                models.combination(
-                    "weights", scored, concentration=self.concentration_, varying=self.varying_, **options
-                )
+                options |= {"concentration": self.concentration_, "varying": self.varying_}
+                models.combination("weights", scored, slope_scale=self.slope_scale_, **options)
             else:
                 models.averaging("weights", scored, over=AVERAGES[self.method_], **options)
         return model
@@ -160,12 +158,12 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         The weights are learnt without the trend. With it, they would go to a member that is exact on easy
         rows, such as the zeros of a zero-inflated outcome, however badly it predicts the others.
         """
-        scored = self.scored_
-        weights = self.weights_.to_numpy()
-        if self.varying_ is not None:
-            weights = self._pool_draws().mean_weights(self.varying_.table, len(scored))
+        scored, one = self.scored_, PoolDraws.from_trace(self.trace_, "weights", self.pool_).for_mean()
+        weights = self._mean_pool.mean_weights(self.varying_ and self.varying_.table, len(scored))
         shares = scored.notnull() * (weights + 1e-300)
-        combined = ((scored * shares).sum("member") / shares.sum("member")).expand_dims("member", axis=1)
+        mean = (scored * shares).sum("member") / shares.sum("member")
+        pooled = one.pool.prediction(np, mean.to_numpy(), *one.parameters)
+        combined = mean.copy(data=pooled).expand_dims("member", axis=1)
         combined = merge_rows(_rounded(combined)) if len(scored) <= FEW_ROWS else combined
         with pm.Model(model=None):
             models.combination("noise", combined, noise=self.pool_, noise_trend=self.noise_trend)
@@ -181,12 +179,12 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             {"posterior": trace["posterior"].to_dataset(), "constant_data": reference}
         )
 
-    def _draws(self, inputs: Predicted) -> NDArray[np.float64]:
-        return self._pool_draws().mean_draws(inputs.values[..., 0], inputs.covariates)
+    def _for_pool(self, values: NDArray) -> NDArray[np.float64]:
+        return values[..., 0]
 
     def _overview(self) -> tuple[str, pd.DataFrame]:
         errors = np.sqrt(((self.scored_ - self.scored_["observed"]) ** 2).mean("row"))
-        table = self._weights_table().assign(weight=self.weights_, rmse=np.asarray(errors))
+        table = self._weights_table().assign(rmse=np.asarray(errors))
         return (
             f"Weights and each member's error, from {len(self.scored_):,} held-out rows. {MEMBERS_FIXED}",
             table,

@@ -14,12 +14,16 @@ MANY_ROWS = 5000
 MAX_KEPT_FOLDS = 10
 
 
-def make_splits(cv: Any, X: Any, y: NDArray, groups: Any, *, classify: bool, seed: int) -> list[Split]:
+def make_splits(
+    cv: Any, X: Any, y: NDArray, groups: Any, *, classify: bool, seed: int, refits: bool = False
+) -> list[Split]:
     """Check ``cv`` and ``groups``, and return (train, test) positions that share no row and no group."""
     rows = len(y)
     codes = None if groups is None else _group_codes(groups, rows)
     if cv is None or isinstance(cv, Integral):
-        folds = (5 if rows < MANY_ROWS else 3) if cv is None else int(cv)
+        # Four folds and a refit train on as many rows as five folds do.
+        usual = 3 if rows >= MANY_ROWS else 4 if refits else 5
+        folds = usual if cv is None else int(cv)
         if folds < 2:
             raise ValueError(f"`cv` must be at least 2 folds, not {cv}.")
         if codes is None:
@@ -45,8 +49,8 @@ def make_splits(cv: Any, X: Any, y: NDArray, groups: Any, *, classify: bool, see
     return splits
 
 
-def folds_can_be_kept(splits: list[Split], rows: int) -> bool:
-    """Whether the splits are K-fold, so that their fits, averaged, use every row alike and need no refit."""
+def is_k_fold(splits: list[Split], rows: int) -> bool:
+    """Whether the splits' fits, averaged, use every row alike and need no refit."""
     tested = np.bincount(np.concatenate([test for _, test in splits]), minlength=rows)
     complete = all(len(train) + len(test) == rows for train, test in splits)
     return 3 <= len(splits) <= MAX_KEPT_FOLDS and complete and bool((tested == 1).all())

@@ -17,7 +17,7 @@ from skops.io.exceptions import UntrustedTypesFoundException
 
 from ._plain import from_plain, netcdf_form, own_kind, to_plain, with_labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 GROUP = "bmc_ppl"
 # What our own members and encoders need, beyond the types that skops trusts itself.
 TRUSTED = (

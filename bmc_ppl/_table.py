@@ -19,10 +19,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ._columns import MANY_LEVELS, Column, learn_column
@@ -149,20 +145,6 @@ def read_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
 def row_labels(X: Any, rows: int) -> pd.Index:
     """The index of a pandas table, or positions."""
     return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
-
-
-def dense_encoder(categorical: NDArray[np.bool_]) -> ColumnTransformer:
-    """An unfitted transformer from `read_features`' matrix to one with no gaps and no codes.
-
-    Numbers come first, standardised, with the median in their gaps and a flag for each column that had
-    some. Then come categories, one-hot: a gap is a level, and the rarest of many levels share one.
-    """
-    numbers = make_pipeline(
-        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
-    )
-    levels = OneHotEncoder(handle_unknown="ignore", max_categories=MANY_LEVELS, sparse_output=False)
-    parts = [("numbers", numbers, ~categorical), ("categories", levels, categorical)]
-    return ColumnTransformer(parts).set_output(transform="default")
 
 
 def _names(X: Any) -> tuple[Hashable, ...] | None:

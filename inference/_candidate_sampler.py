@@ -16,7 +16,7 @@ from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
-from bmc_ppl.models._pools import NormalPool
+from bmc_ppl.models._noise_pools import NormalPool
 
 from ._chains import Block, Sampler
 from ._graph import children, current_value, parents

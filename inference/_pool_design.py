@@ -3,26 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bmc_ppl.models import _pools
+from bmc_ppl.models._class_pools import ClassPool, LinearPool
+from bmc_ppl.models._noise_pools import NormalPool
+from bmc_ppl.models._pools import DensityPool, Pool
 from bmc_ppl.models._predictions import check_row_weights, check_values
 
-from . import _pool_likelihood as likelihood
+from ._pool_likelihood import CODES, LINEAR, Design
 
-CODES = {
-    _pools.DensityPool: likelihood.LINEAR,
-    _pools.LinearPool: likelihood.LINEAR,
-    _pools.SharpenedPool: likelihood.SHARPENED,
-    _pools.GeometricPool: likelihood.GEOMETRIC,
-    _pools.NormalPool: likelihood.NORMAL,
-    _pools.StudentPool: likelihood.STUDENT,
-}
 TILE_ROWS = 256
 TILES_AT_ONCE = 64
 
 
 def lay_out(
-    pool: _pools.Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray
-) -> tuple[likelihood.Design, float]:
+    pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray
+) -> tuple[Design, float]:
     """The design, and the constant that it leaves out of the log likelihood."""
     _check(pool, predictions, mask, y, row_weights)
     mask = np.broadcast_to(mask, predictions.shape[:2])
@@ -30,7 +24,7 @@ def lay_out(
     rows = np.flatnonzero((row_weights > 0) & mask.any(axis=1))
     masked = not mask.all()
     code = CODES[type(pool)]
-    sums = masked + (predictions.shape[2] if code in (likelihood.SHARPENED, likelihood.GEOMETRIC) else 1)
+    sums = masked + (predictions.shape[2] if predictions.ndim == 3 and code != LINEAR else 1)
     width = int(np.clip(len(rows), 1, TILE_ROWS))
     tiles = np.resize(rows, (-(-len(rows) // width), width))
     features = np.empty((len(tiles), sums, predictions.shape[1], width))
@@ -45,26 +39,24 @@ def lay_out(
         )
     outcomes = y[rows].astype(float) if y.ndim == 1 else np.zeros(len(rows))
     counts = row_weights[rows]
-    design = likelihood.Design(code, features, outcomes, counts, masked, bool((counts == 1).all()))
+    design = Design(code, features, outcomes, counts, masked, bool((counts == 1).all()))
     return design, float(shifts @ row_weights)
 
 
-def _features(
-    pool: _pools.Pool, predictions: NDArray, mask: NDArray, y: NDArray
-) -> tuple[NDArray, NDArray | float]:
-    if isinstance(pool, _pools.NormalPool):
+def _features(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray) -> tuple[NDArray, NDArray | float]:
+    if isinstance(pool, NormalPool):
         return (predictions - y[:, None])[..., None], 0.0
-    if type(pool) is _pools.LinearPool:
+    if isinstance(pool, LinearPool):
         observed = pool.features(np, predictions)[np.arange(len(y)), :, y]
-        pool, predictions = _pools.DensityPool(), np.log(observed)
-    if isinstance(pool, _pools.DensityPool):
+        pool, predictions = DensityPool(), np.log(observed)
+    if isinstance(pool, DensityPool):
         relative, shift = pool.shifted(np, predictions, mask)
         # Rounding hides the last bits that a shift disturbs, so that a seed gives the same draws after one.
         return np.exp(relative.clip(min=-1000).round(9))[..., None], shift
     return pool.features(np, predictions), 0.0
 
 
-def _check(pool: _pools.Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray) -> None:
+def _check(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray) -> None:
     """``pm.set_data`` goes round the builder's checks, and compiled code checks no bounds."""
     rows = len(predictions)
     lengths = {"y": len(y), "mask": len(mask) if len(mask) > 1 else rows}
@@ -76,9 +68,9 @@ def _check(pool: _pools.Pool, predictions: NDArray, mask: NDArray, y: NDArray, r
     if row_weights.ndim:
         check_row_weights(row_weights, rows)
     mask = np.broadcast_to(mask, predictions.shape[:2])
-    if isinstance(pool, _pools.LinearPool):
+    if isinstance(pool, ClassPool):
         check_values("probabilities", predictions, mask)
         if ((y < 0) | (y >= predictions.shape[2])).any():
             raise ValueError(f"`y` must hold class positions from 0 to {predictions.shape[2] - 1}.")
     else:
-        check_values("log_density" if isinstance(pool, _pools.DensityPool) else "means", predictions, mask)
+        check_values("log_density" if isinstance(pool, DensityPool) else "means", predictions, mask)

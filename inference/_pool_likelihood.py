@@ -12,11 +12,22 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from bmc_ppl.models._pools import NOISE_FLOOR
+from bmc_ppl.models._class_pools import GeometricPool, LinearPool, SharpenedPool
+from bmc_ppl.models._noise_pools import NOISE_FLOOR, NormalPool, StudentPool
+from bmc_ppl.models._pools import DensityPool
 
 from ._vector_math import exp, log
 
 LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT = range(5)
+# NUTS samples any pool that is not here.
+CODES = {
+    DensityPool: LINEAR,
+    LinearPool: LINEAR,
+    SharpenedPool: SHARPENED,
+    GeometricPool: GEOMETRIC,
+    NormalPool: NORMAL,
+    StudentPool: STUDENT,
+}
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
@@ -25,9 +36,8 @@ class Design(NamedTuple):
     """The rows that count, in tiles. The last tile is padded."""
 
     pool: int
-    features: NDArray[
-        np.float64
-    ]  # (tiles, sums, members, rows in a tile); if masked, the last sum is the mask's
+    # (tiles, sums, members, rows in a tile). If masked, the last sum is the mask's.
+    features: NDArray[np.float64]
     outcomes: NDArray[np.float64]  # (rows,)
     row_weights: NDArray[np.float64]  # (rows,)
     masked: bool
@@ -175,10 +185,10 @@ def _noise(
     slopes: NDArray,
     scratch: NDArray,
 ) -> float:
-    """Parameters: log sigma, three of the trend, the reference centre and spread, and perhaps log nu."""
+    """Parameters: log sigma, three of the trend, the centre and spread, the log slope, and perhaps log nu."""
     log_sigma, first, second, third = parameters[0], parameters[1], parameters[2], parameters[3]
-    centre, spread = parameters[4], parameters[5]
-    nu = math.exp(parameters[6]) if student else 1.0
+    centre, spread, extra_slope = parameters[4], parameters[5], math.expm1(parameters[6])
+    nu = math.exp(parameters[7]) if student else 1.0
     log_sigma -= math.log(1 + 1 / nu) if student else 0.0
     constant = _student_constant(nu) if student else -0.5 * math.log(2 * math.pi)
     constant_slope = (_student_constant(nu * 1.0001) - _student_constant(nu / 1.0001)) / (
@@ -187,6 +197,7 @@ def _noise(
     rows = len(y)
     levels, scales, penalties, total = scratch[0], scratch[1], scratch[2], 0.0
     for i in range(rows):
+        errors[i] += extra_slope * (y[i] - centre + errors[i])
         standard = (y[i] - centre + errors[i]) / spread
         levels[i] = standard / math.sqrt(1 + standard * standard)
     for i in range(rows):
@@ -205,11 +216,13 @@ def _noise(
         by_scale = counts[i] * (pull * square - 1) * (1 - NOISE_FLOOR * spread / scales[i])
         if student:
             by_nu = constant_slope + (pull * square - nu / (nu + 1) * penalties[i]) / 2
-            slopes[6] += counts[i] * by_nu + by_scale / (nu + 1)
+            slopes[7] += counts[i] * by_nu + by_scale / (nu + 1)
         for power in range(4):
             slopes[power] += by_scale * level**power
         scale_by_mean = (first + level * (2 * second + 3 * level * third)) * (1 - level**2) ** 1.5 / spread
-        errors[i] = by_scale * scale_by_mean - counts[i] * pull * errors[i] * precision
+        by_mean = by_scale * scale_by_mean - counts[i] * pull * errors[i] * precision
+        slopes[6] += by_mean * (y[i] - centre + errors[i])
+        errors[i] = by_mean * (1 + extra_slope)
     return total
 
 

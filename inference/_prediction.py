@@ -9,15 +9,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from bmc_ppl.models._pools import (
-    CLASS_POOLS,
-    NOISE_POOLS,
-    POSITIVE,
-    TREND_TERMS,
-    LinearPool,
-    NormalPool,
-    Pool,
-)
+from bmc_ppl.models._class_pools import CLASS_POOLS
+from bmc_ppl.models._noise_pools import NOISE_POOLS
+from bmc_ppl.models._pools import Pool
 from bmc_ppl.models._varying import Varying
 
 # Cells worked on at once: small enough to stay in the processor's cache.
@@ -30,7 +24,8 @@ MEAN_DRAWS = 64
 class PoolDraws:
     """Draws of a pool's unknowns, with chains and draws flattened into the first axis of each array.
 
-    Where weights vary, methods take the ``covariates`` of the rows.
+    Methods take the members' ``predictions``, (rows, members) or (rows, members, classes), and where weights
+    vary the ``covariates`` of the rows.
     """
 
     pool: Pool
@@ -54,18 +49,32 @@ class PoolDraws:
         def parameter(key: str) -> NDArray:
             if f"{name}_{key}" in posterior:
                 return flat(f"{name}_{key}")
-            if key == "reference":
-                return np.tile(trace["constant_data"][f"{name}_{key}"].to_numpy(), (math.prod(shape), 1))
-            return np.zeros((math.prod(shape), {"offsets": 1, "noise_trend": TREND_TERMS}[key]))
+            kind = chosen.parameters[key]
+            neutral = np.full([abs(size) for size in kind.shape], float(kind.positive))
+            value = np.asarray(trace.children["constant_data"].variables.get(f"{name}_{key}", neutral))
+            return np.broadcast_to(value, (math.prod(shape), *value.shape))
 
         effects = [flat(f"{term.stem(name)}_effect") for term in varying.terms] if varying else []
         return cls(chosen, shape, flat(name), [parameter(key) for key in chosen.parameters], varying, effects)
+
+    @classmethod
+    def at(cls, weights: NDArray, shape: tuple[int, ...] = (1, 1)) -> Self:
+        """A plain weighted mean, whose every draw is ``weights``."""
+        return cls(Pool(), shape, np.tile(weights, (math.prod(shape), 1)), [], None, [])
+
+    def for_mean(self) -> Self:
+        """As few draws as give the posterior mean prediction: one where that is exact."""
+        one = None if self.varying else self.pool.as_one_draw(self.weights, *self.parameters)
+        if one is None:
+            return self.thinned()
+        weights, *parameters = (values[None] for values in one)
+        return replace(self, shape=(1, 1), weights=weights, parameters=parameters)
 
     def thinned(self, count: int = MEAN_DRAWS) -> Self:
         """A few draws with the mean, and nearly the covariance, of them all."""
         if len(self.weights) <= count:
             return self
-        positive = [name in POSITIVE for name in self.pool.parameters]
+        positive = [parameter.positive for parameter in self.pool.parameters.values()]
         parameters = [np.log(x) if log else x for x, log in zip(self.parameters, positive, strict=True)]
         unknowns = [self.weights, *parameters, *self.effects]
         kept = _herd(np.hstack([values.reshape(len(values), -1) for values in unknowns]), count)
@@ -104,59 +113,43 @@ class PoolDraws:
 
     def mean_weights(self, covariates: Any, rows: int) -> NDArray:
         """Each row's posterior mean weights, (rows, members)."""
-        chunks = self.thinned(MEAN_DRAWS if self.varying else 1).local_weights(covariates, rows)
-        return np.concatenate([weights.mean(axis=0) for _, weights in chunks])
+        few = self.thinned() if self.varying else self.at(self.weights.mean(axis=0))
+        return np.concatenate([weights.mean(axis=0) for _, weights in few.local_weights(covariates, rows)])
 
-    def probability_draws(self, probabilities: NDArray, covariates: Any = None) -> NDArray:
-        """(rows, members, classes) to (chain, draw, rows, classes)."""
-        draws = np.empty((len(self.weights), len(probabilities), probabilities.shape[2]))
-        for chunk, pooled in self._probabilities(probabilities, covariates):
+    def predict(self, predictions: NDArray, covariates: Any = None) -> NDArray:
+        """The pool's prediction under each draw: (chain, draw, rows), then any classes."""
+        draws = np.empty((len(self.weights), len(predictions), *predictions.shape[2:]))
+        for chunk, pooled in self.predict_in_chunks(predictions, covariates):
             draws[:, chunk] = pooled
         return draws.reshape(*self.shape, *draws.shape[1:])
 
-    def mean_probabilities(self, probabilities: NDArray, covariates: Any = None) -> NDArray:
-        """(rows, members, classes) to the posterior mean, (rows, classes)."""
-        linear = not self.pool.parameters and self.varying is None
-        mean = np.empty((len(probabilities), probabilities.shape[2]))
-        for chunk, pooled in self.thinned(1 if linear else MEAN_DRAWS)._probabilities(
-            probabilities, covariates
-        ):
-            mean[chunk] = pooled.mean(axis=0)
-        return mean
+    def predict_mean(self, predictions: NDArray, covariates: Any = None) -> NDArray:
+        """The mean of `predict` over the draws, without holding them all."""
+        chunks = self.predict_in_chunks(predictions, covariates)
+        return np.ascontiguousarray(np.concatenate([pooled.mean(axis=0) for _, pooled in chunks]))
 
-    def mean_draws(self, means: NDArray, covariates: Any = None) -> NDArray:
-        """The members' (rows, members) predicted means to (chain, draw, rows)."""
-        draws = np.empty((len(self.weights), len(means)))
-        for chunk, pooled in self._pooled(means[..., None], covariates):
-            draws[:, chunk] = pooled[..., 0]
-        return draws.reshape(*self.shape, -1)
+    def predict_in_chunks(self, predictions: NDArray, covariates: Any) -> Iterator[tuple[slice, NDArray]]:
+        """Chunks of rows, each with its (draws, rows, ...) predictions."""
+        for chunk, mean in self._weighted_means(predictions, covariates):
+            yield chunk, self.pool.prediction(np, mean, *self.along_rows)
 
-    def means_and_scales(
-        self, means: NDArray, covariates: Any = None
-    ) -> Iterator[tuple[slice, NDArray, NDArray]]:
-        """Chunks of rows, each with the (draws, rows) mean and noise scale of a new observation."""
-        assert isinstance(self.pool, NormalPool)
-        parameters = [values[:, None] for values in self.parameters]
-        for chunk, pooled in self._pooled(means[..., None], covariates):
-            yield chunk, pooled[..., 0], self.pool.scale(np, pooled[..., 0], *parameters)
+    @property
+    def along_rows(self) -> list[NDArray]:
+        """The parameters, with an axis to broadcast over rows."""
+        return [values[:, None] for values in self.parameters]
 
-    def _probabilities(self, probabilities: NDArray, covariates: Any) -> Iterator[tuple[slice, NDArray]]:
-        assert isinstance(self.pool, LinearPool)
-        parameters = [values[:, None] for values in self.parameters]
-        for chunk, pooled in self._pooled(probabilities, covariates):
-            yield chunk, self.pool.probabilities(np, pooled, *parameters)
-
-    def _pooled(self, predictions: NDArray, covariates: Any) -> Iterator[tuple[slice, NDArray]]:
-        """Chunks of rows, each with its (draws, rows, outputs) weighted mean of the pool's features."""
-        rows, members, outputs = predictions.shape
+    def _weighted_means(self, predictions: NDArray, covariates: Any) -> Iterator[tuple[slice, NDArray]]:
+        rows, members, *outputs = predictions.shape
         if self.varying:
             for chunk, weights in self.local_weights(covariates, rows):
-                yield chunk, np.einsum("drm,rmk->drk", weights, self.pool.features(np, predictions[chunk]))
+                features = self.pool.features(np, predictions[chunk])
+                yield chunk, np.einsum("drm,rm...->dr...", weights, features)
             return
-        for chunk in _chunks(rows, max(len(self.weights), members) * outputs):
+        for chunk in _chunks(rows, max(len(self.weights), members) * math.prod(outputs)):
             # Rows vary fastest in memory, so that sums over a few classes run as long vector operations.
-            features = self.pool.features(np, predictions[chunk]).transpose(1, 2, 0)
-            yield chunk, np.tensordot(self.weights, features, axes=1).transpose(0, 2, 1)
+            features = self.pool.features(np, np.asfortranarray(predictions[chunk]))
+            mean = np.tensordot(self.weights, np.moveaxis(features, 0, -1), axes=1)
+            yield chunk, np.moveaxis(mean, -1, 1)
 
 
 def _chunks(rows: int, cells_per_row: int) -> Iterator[slice]:

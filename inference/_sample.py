@@ -6,7 +6,11 @@ from typing import Any
 import joblib
 import pymc as pm
 import xarray as xr
+from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.util import get_random_generator
+
+from bmc_ppl.models._pooled import PooledRV
+from bmc_ppl.models._weighted import unweighted
 
 from ._candidate_sampler import recognise as recognise_candidates
 from ._chains import Sampler, check_run_lengths, run_chains
@@ -67,7 +71,7 @@ def sample(
             random_seed=random_seed,
             progressbar=progressbar,
             compute_convergence_checks=compute_convergence_checks,
-            model=model,
+            model=_frozen(model, kwargs),
             **kwargs,
         )
 
@@ -83,3 +87,14 @@ def sample(
             trace, var_names=missing, model=model, extend_dataset=True, progressbar=False
         )
     return trace
+
+
+def _frozen(model: pm.Model, options: dict[str, Any]) -> pm.Model:
+    """A pool's work on its data is most of a gradient, and is done once if the data cannot change.
+
+    Steps and initial values may refer to the original's variables, which a frozen copy lacks.
+    """
+    pools = any(isinstance(unweighted(observed)[0].owner.op, PooledRV) for observed in model.observed_RVs)
+    starts = any(value is not None for value in model.rvs_to_initial_values.values())
+    bound = starts or "step" in options or "initvals" in options
+    return freeze_dims_and_data(model) if pools and not bound else model

@@ -1,5 +1,6 @@
 """Find a combination in a model's graph, and read from it what the kernel needs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,12 +13,12 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import DirichletRV, LogNormalRV, NormalRV
 
 from bmc_ppl.models._pooled import PooledRV
-from bmc_ppl.models._pools import POSITIVE, TREND_TERMS, Pool
+from bmc_ppl.models._pools import Pool
 from bmc_ppl.models._weighted import unweighted
 
 from ._graph import children, parents
 from ._pool_design import lay_out
-from ._pool_likelihood import Design
+from ._pool_likelihood import CODES, Design
 from ._surrogate import Prior
 
 
@@ -52,11 +53,11 @@ class SimplexTerm:
 
     @classmethod
     def around(cls, model: pm.Model, observed: TensorVariable) -> Self | None:
-        """None unless ``observed`` is a pool's. Its weights may be any expression."""
+        """None unless ``observed`` is a compiled pool's. Its weights may be any expression."""
         if observed not in model.observed_RVs:
             return None
         outcome, factors = unweighted(observed)
-        if not isinstance(outcome.owner.op, PooledRV):
+        if not isinstance(outcome.owner.op, PooledRV) or type(outcome.owner.op.pool) not in CODES:
             return None
         pool = outcome.owner.op.pool
         _, predictions, mask, weights, *parameters = outcome.owner.inputs
@@ -64,14 +65,15 @@ class SimplexTerm:
         dirichlet = weights.owner is not None and isinstance(weights.owner.op, DirichletRV)
         free, priors = {}, [weights.owner.inputs[-1] if dirichlet else pt.constant([1.0])]
         for name, parameter in zip(pool.parameters, parameters, strict=True):
+            positive = pool.parameters[name].positive
             others = [*data, weights, *(other for other in parameters if other is not parameter)]
             if (
                 parameter in model.free_RVs
-                and isinstance(parameter.owner.op, LogNormalRV if name in POSITIVE else NormalRV)
+                and isinstance(parameter.owner.op, LogNormalRV if positive else NormalRV)
                 and children(model, parameter) == [observed]
                 and parameter not in parents(model, others)
                 and model.rvs_to_transforms[parameter]
-                is (pm.distributions.transforms.log if name in POSITIVE else None)
+                is (pm.distributions.transforms.log if positive else None)
             ):
                 free[name] = parameter
                 priors += parameter.owner.inputs[-2:]
@@ -98,7 +100,7 @@ class SimplexTerm:
             if name in self.free:
                 scale = next(values)
             else:
-                mean, scale = np.log(mean) if name in POSITIVE else mean, np.zeros(())
+                mean, scale = np.log(mean) if self.pool.parameters[name].positive else mean, np.zeros(())
             means.append(np.broadcast_to(mean, size))
             scales.append(np.broadcast_to(scale, size))
         return Prior(concentration.astype(float), np.concatenate(means), np.concatenate(scales))
@@ -115,11 +117,14 @@ class SimplexTerm:
 
     def named(self, positions: NDArray, places: dict[str, int | slice]) -> dict[str, NDArray]:
         """The free parameters of (draws, position), as the model has them."""
-        return {
-            self.free[name].name: np.exp(positions[:, place]) if name in POSITIVE else positions[:, place]
-            for name, place in places.items()
-        }
+        named = {}
+        for name, place in places.items():
+            values = positions[:, place]
+            named[self.free[name].name] = np.exp(values) if self.pool.parameters[name].positive else values
+        return named
 
     def _sizes(self, predictions: NDArray) -> dict[str, int]:
-        vectors = {"offsets": predictions.shape[-1], "noise_trend": TREND_TERMS, "reference": 2}
-        return {name: vectors.get(name, 1) for name in self.pool.parameters}
+        return {
+            name: math.prod(predictions.shape[-1] if size < 0 else size for size in parameter.shape)
+            for name, parameter in self.pool.parameters.items()
+        }

@@ -6,8 +6,10 @@ from typing import Any
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from ._observation import PoolOptions, observe_pool
-from ._pools import CLASS_POOLS, NOISE_POOLS, DensityPool, Pool
+from ._class_pools import CLASS_POOLS
+from ._noise_pools import NOISE_POOLS
+from ._observation import observe_pool
+from ._pools import DensityPool, Pool, PoolOptions
 from ._predictions import Kind, read_predictions
 from ._simplex_prior import check_concentration, dirichlet_weights, labelled_dimension
 from ._varying import as_varying
@@ -23,6 +25,7 @@ def combination(
     concentration: Any = 1.0,
     sharpness: Any = None,
     offset_scale: float = 0.0,
+    slope_scale: float = 0.0,
     noise_trend: float = 0.0,
     row_weights: Any = None,
     mask: Any = None,
@@ -58,6 +61,9 @@ def combination(
         Of the sharpened and geometric pools: a number or your own variable. Default: LogNormal(0, 0.5).
     offset_scale
         Prior scale of an offset to each class's logit in those two pools. 0 leaves them out.
+    slope_scale
+        Prior scale of the log of a slope that stretches the weighted mean about the outcome's median,
+        which undoes shrinkage that the members share. 0 leaves it out.
     noise_trend
         Prior scale of the log noise scale's dependence on the mean. 0 keeps the noise constant.
     row_weights
@@ -90,7 +96,7 @@ def combination(
     rows, count = given.values.shape[:2]
     chosen = choose_pool(given.kind, pool, noise)
     concentration = check_concentration(concentration, given.members or range(count))
-    options = PoolOptions(sharpness, offset_scale, noise_trend)
+    options = PoolOptions(sharpness, offset_scale, slope_scale, noise_trend)
     options.check(chosen)
     varying = as_varying(varying)
     if varying is not None and count == 1:

@@ -6,7 +6,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ._combination import choose_pool
-from ._observation import PoolOptions, observe_pool
+from ._observation import observe_pool
+from ._pools import PoolOptions
 from ._predictions import Predictions
 from ._simplex_prior import labelled_dimension
 

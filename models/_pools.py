@@ -1,7 +1,7 @@
 """Pools: how a weighted mean of the members' predictions becomes a distribution for the outcome.
 
-The formulas take an array namespace, ``xp``, so the model (PyTensor) and its predictions (NumPy)
-share them. Leading axes broadcast, and may hold draws.
+A pool is one class, with its priors and formulas. The formulas take an array namespace, ``xp``, so the
+model (PyTensor) and its predictions (NumPy) share them. Leading axes broadcast, and may hold draws.
 """
 
 from dataclasses import dataclass
@@ -13,14 +13,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-type Array = Any
+from ._predictions import Predictions
 
-PROBABILITY_FLOOR = 1e-12
-TREND_TERMS = 3
-# Parameters that samplers and summaries take the logarithm of.
-POSITIVE = {"sharpness", "sigma", "nu"}
-# Of the outcome's spread. Without it, a member with no error would drive the noise scale to zero.
-NOISE_FLOOR = 1e-6
+type Array = Any
 
 
 def weighted_mean(
@@ -36,15 +31,56 @@ def weighted_mean(
 
 
 @dataclass(frozen=True)
-class Pool:
-    """What every pool states. ``parameters`` names its inputs beside the weights, in order."""
+class Parameter:
+    """An input of a pool. Left out of a model, it is 1 if it is positive, and otherwise 0."""
 
-    parameters: ClassVar[tuple[str, ...]] = ()
+    positive: bool = False  # samplers and summaries then work on its logarithm
+    shape: tuple[int, ...] = ()  # -1 stands for the number of classes
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """As in `combination`."""
+
+    sharpness: Any = None
+    offset_scale: float = 0.0
+    slope_scale: float = 0.0
+    noise_trend: float = 0.0
+
+    def check(self, pool: "Pool") -> None:
+        if "sharpness" not in pool.parameters and (self.sharpness is not None or self.offset_scale):
+            raise ValueError("`sharpness` and `offset_scale` need `pool='sharpened'` or `pool='geometric'`.")
+        if "noise_trend" not in pool.parameters and (self.slope_scale or self.noise_trend):
+            raise ValueError("`slope_scale` and `noise_trend` need predicted means and `noise`.")
+        if not (isinstance(self.sharpness, TensorVariable | None) or 0 < self.sharpness < np.inf):
+            raise ValueError(f"`sharpness` must be a positive number, not {self.sharpness!r}.")
+        for option, scale in vars(self).items():
+            if option != "sharpness" and not 0 <= scale < np.inf:
+                raise ValueError(f"`{option}` must be 0 or a positive number, not {scale!r}.")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What every pool states. ``parameters`` are its inputs beside the weights, in order."""
+
+    parameters: ClassVar[dict[str, Parameter]] = {}
     outcome_ndim: ClassVar[int] = 0
+
+    def add_parameters(self, name: str, given: Predictions, options: PoolOptions) -> list[TensorVariable]:
+        """Add their priors to the current model, each as ``{name}_{parameter}``."""
+        return []
 
     def features(self, xp: ModuleType, predictions: Array) -> Array:
         """What is averaged."""
         return predictions
+
+    def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
+        """The outcome's expected value, or its class probabilities, from the weighted mean of `features`."""
+        return mean
+
+    def as_one_draw(self, weights: Array, *parameters: Array) -> list[Array] | None:
+        """Weights and parameters whose `prediction` is the mean of these draws', if any such exist."""
+        return None
 
     def distribution(self, mean: TensorVariable, *parameters: TensorVariable, **kwargs: Any) -> Any:
         raise NotImplementedError
@@ -76,93 +112,3 @@ class DensityPool(Pool):
     ) -> TensorVariable:
         relative, shift = self.shifted(pt, predictions, mask)
         return pt.log(weighted_mean(pt.exp(relative), mask, weights)) + shift
-
-
-@dataclass(frozen=True)
-class LinearPool(Pool):
-    """``p = sum_j w_j p_j``: Monteith et al. (2011), section III."""
-
-    def features(self, xp: ModuleType, predictions: Array) -> Array:
-        floored = xp.maximum(predictions, PROBABILITY_FLOOR)
-        return floored / floored.sum(axis=-1, keepdims=True)
-
-    def probabilities(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
-        return mean
-
-    def distribution(self, mean: TensorVariable, *parameters: TensorVariable, **kwargs: Any) -> Any:
-        return pm.Categorical.dist(p=self.probabilities(pt, mean, *parameters), **kwargs)
-
-    def logp(
-        self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
-    ) -> TensorVariable:
-        if self.parameters:
-            return super().logp(value, predictions, mask, weights, *parameters)
-        # With nothing to renormalise, only the observed class needs pooling.
-        observed = pt.eq(pt.arange(predictions.shape[2]), value[:, None, None])
-        return pt.log(weighted_mean((self.features(pt, predictions) * observed).sum(axis=2), mask, weights))
-
-
-@dataclass(frozen=True)
-class GeometricPool(LinearPool):
-    """``p = softmax(sharpness * sum_j w_j log p_j + offsets)``."""
-
-    parameters = ("sharpness", "offsets")
-
-    def features(self, xp: ModuleType, predictions: Array) -> Array:
-        return xp.log(super().features(xp, predictions))
-
-    def probabilities(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
-        return _softmax(xp, mean, *parameters)
-
-
-@dataclass(frozen=True)
-class SharpenedPool(LinearPool):
-    """``p = softmax(sharpness * log sum_j w_j p_j + offsets)``."""
-
-    parameters = ("sharpness", "offsets")
-
-    def probabilities(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
-        return _softmax(xp, xp.log(mean), *parameters)
-
-
-def _softmax(xp: ModuleType, log_mean: Array, sharpness: Array, offsets: Array) -> Array:
-    logits = sharpness[..., None] * log_mean + offsets
-    odds = xp.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
-
-
-@dataclass(frozen=True)
-class NormalPool(Pool):
-    """``y ~ Normal(sum_j w_j f_j, scale)``, where the log scale is a bounded cubic in that mean."""
-
-    parameters: ClassVar[tuple[str, ...]] = ("sigma", "noise_trend", "reference")
-
-    def scale(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
-        sigma, trend, reference = parameters
-        # Squashing the mean into (-1, 1) keeps the scale finite far from the data.
-        standard = (mean - reference[..., 0]) / reference[..., 1]
-        level = standard / xp.sqrt(1 + standard**2)
-        change = level * (trend[..., 0] + level * (trend[..., 1] + level * trend[..., 2]))
-        return sigma * xp.exp(change) + NOISE_FLOOR * reference[..., 1]
-
-    def distribution(self, mean: TensorVariable, *parameters: TensorVariable, **kwargs: Any) -> Any:
-        return pm.Normal.dist(mu=mean, sigma=self.scale(pt, mean, *parameters), **kwargs)
-
-
-@dataclass(frozen=True)
-class StudentPool(NormalPool):
-    """The same with Student-t noise."""
-
-    parameters = (*NormalPool.parameters, "nu")
-
-    def scale(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
-        # This factor makes sigma and nu orthogonal, which any sampler gains from.
-        sigma, trend, reference, nu = parameters
-        return super().scale(xp, mean, sigma * nu / (nu + 1), trend, reference)
-
-    def distribution(self, mean: TensorVariable, *parameters: TensorVariable, **kwargs: Any) -> Any:
-        return pm.StudentT.dist(nu=parameters[-1], mu=mean, sigma=self.scale(pt, mean, *parameters), **kwargs)
-
-
-CLASS_POOLS = {"linear": LinearPool(), "sharpened": SharpenedPool(), "geometric": GeometricPool()}
-NOISE_POOLS = {"normal": NormalPool(), "student": StudentPool()}

@@ -48,6 +48,7 @@ def problems(rows=60, members=4):
     mask = random_mask(rng, rows, members)
     mask[0] = False
     awkward = {"mask": mask, "row_weights": rng.integers(0, 3, rows) * 0.75}
+    scales = {"noise_trend": 0.5, "slope_scale": 0.2}
     classified = {"predictions": probabilities, "y": classes}
     return {
         "density": {"predictions": log_densities(rows, members), "concentration": 2.0, **awkward},
@@ -55,5 +56,5 @@ def problems(rows=60, members=4):
         "sharpened": {**classified, "pool": "sharpened", "offset_scale": 0.5, **awkward},
         "geometric": {**classified, "pool": "geometric"},
         "normal": {"predictions": means, "y": y, "noise": "normal"},
-        "student": {"predictions": means, "y": y, "noise": "student", "noise_trend": 0.5, **awkward},
+        "student": {"predictions": means, "y": y, "noise": "student", **scales, **awkward},
     }

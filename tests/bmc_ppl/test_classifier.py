@@ -86,9 +86,7 @@ def test_the_log_likelihood_on_request_is_that_of_the_held_out_rows(fit):
     trace = pm.compute_log_likelihood(fit.trace_.copy(), model=fit.model_, progressbar=False)[
         "log_likelihood"
     ]
-    draws = PoolDraws.from_trace(fit.trace_, "weights", "sharpened").probability_draws(
-        fit.held_out_.to_numpy()
-    )
+    draws = PoolDraws.from_trace(fit.trace_, "weights", "sharpened").predict(fit.held_out_.to_numpy())
     np.testing.assert_allclose(
         trace["weights_observed"], np.log(draws[:, :, np.arange(200), Y[:200]]), atol=1e-8
     )
@@ -140,7 +138,7 @@ def test_whole_sample_weights_are_repeated_rows_in_the_posterior():
 
 def test_a_member_without_sample_weight_gets_repeats_or_is_named():
     estimator = quick([("near", KNeighborsClassifier())], cv=KFold(3))
-    assert estimator.fit(X, Y, np.full(300, 2)).members_["near"][0].n_samples_fit_ == 400
+    assert estimator.fit(X, Y, np.full(300, 2)).members_["near"][0].n_samples_fit_ == 600
     with pytest.raises(ValueError, match=r"'near'.*sample_weight"):
         estimator.fit(X, Y, np.full(300, 0.5))
 

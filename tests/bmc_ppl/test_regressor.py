@@ -67,6 +67,19 @@ def test_noise_free_targets_in_any_units(scale, shift):
     assert np.isfinite(fit.predict_interval(X[60:80])).all()
 
 
+def test_the_slope_undoes_shrinkage_that_the_members_share():
+    y = 3 + X[:, 0] + 0.1 * np.random.default_rng(5).standard_normal(4000)
+    members = [(f"{alpha}", Ridge(alpha)) for alpha in (60, 120)]
+    fits = [
+        bmc.BMCRegressor(members, slope_scale=scale, cv=10, random_state=0).fit(X[:1000], y[:1000])
+        for scale in (0.1, 0.0)
+    ]
+    stretched, plain = (np.polyfit(X[1000:, 0], fit.predict(X[1000:]), 1)[0] for fit in fits)
+    assert stretched == pytest.approx(1, abs=0.03) and plain < 0.87
+    low, high = fits[0].predict_interval(X[1000:]).T
+    assert np.mean((low < y[1000:]) & (y[1000:] < high)) == pytest.approx(0.9, abs=0.03)
+
+
 def test_exact_zeros_do_not_hand_the_weight_to_a_poor_member():
     y = (X[:, 0] > 0.3) * (10 + 5 * X[:, 1] + 0.3 * np.random.default_rng(2).standard_normal(4000))
     truth = (X[:, 0] > 0.3) * (10 + 5 * X[:, 1])
@@ -136,6 +149,7 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
     [
         ({"method": "grid"}, "`method`"),
         ({"noise": "cauchy"}, "`noise`"),
+        ({"slope_scale": -1}, "`slope_scale`"),
         ({"noise_trend": -1}, "`noise_trend`"),
         ({"varying": ["age"]}, "'age', which is not a column"),
         ({"varying": [0], "method": "bma"}, "`varying` needs"),

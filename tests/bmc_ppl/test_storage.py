@@ -31,16 +31,24 @@ def result(fit):
     return fit.score(SCORES, varying=NEW[:3]) if isinstance(fit, bmc.Combination) else numbers(fit, NEW)
 
 
+@pytest.mark.parametrize("version", [f"v{number + 1}" for number in range(FORMAT_VERSION)])
 @pytest.mark.parametrize("kind", [*KINDS, "combination"])
-def test_version_1_files_open(kind):
-    fit = bmc.load(SAVED / "v1" / f"{kind}.nc")
-    expected = json.loads((SAVED / "v1" / "expected.json").read_text())[kind]
+def test_every_versions_files_open(kind, version):
+    fit = bmc.load(SAVED / version / f"{kind}.nc")
+    expected = json.loads((SAVED / version / "expected.json").read_text())[kind]
     np.testing.assert_allclose(result(fit), expected, rtol=1e-6)
     if kind != "cmac":
         model = fit.model_ if kind in BAYESIAN else fit.model
         assert {rv.name for rv in model.free_RVs} <= set(
-            az.from_netcdf(SAVED / "v1" / f"{kind}.nc").posterior
+            az.from_netcdf(SAVED / version / f"{kind}.nc").posterior
         )
+
+
+def test_a_version_1_regressor_has_no_slope_and_saves_again(tmp_path):
+    fit = bmc.load(SAVED / "v1" / "regressor.nc")
+    assert fit.get_params()["slope_scale"] == 0
+    bmc.save(fit, tmp_path / "fit")
+    np.testing.assert_array_equal(bmc.load(tmp_path / "fit").predict_interval(NEW), fit.predict_interval(NEW))
 
 
 def test_partial_fit_goes_on(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from bmc_ppl._table import dense_encoder, read_features, read_labels, read_target, read_weights
+from bmc_ppl._encoding import dense_encoder
+from bmc_ppl._table import read_features, read_labels, read_target, read_weights
 
 NAN = np.nan
 COLUMNS = {

@@ -9,9 +9,11 @@ from scipy.special import gammaln, softmax
 from benchmarks.members import class_probabilities, log_densities
 from bmc_ppl import inference, models
 from bmc_ppl.inference._convergence import ConvergenceWarning
+from bmc_ppl.inference._prediction import PoolDraws
 from bmc_ppl.inference._sample import find_sampler
+from bmc_ppl.models._class_pools import CLASS_POOLS, ClassPool
 from tests.monte_carlo import assert_mean, assert_same_moments
-from tests.pools import build, draw, problems
+from tests.pools import build, class_pool, draw, problems
 
 COUNTS = np.array([9, 2, 0, 1])
 OWNED = np.where(np.eye(4)[np.repeat(np.arange(4), COUNTS)] > 0, 0.0, -np.inf)
@@ -74,6 +76,24 @@ def test_a_model_with_an_added_likelihood_goes_to_nuts():
     trace = inference.sample(model, chains=2, random_seed=0, progressbar=False)
     assert trace.posterior.attrs["inference_library"] == "nutpie"
     assert_mean(trace.posterior["w"], np.array([10, 3, 11, 2]) / 26)
+    np.testing.assert_array_equal(trace.constant_data["w_log_density"], OWNED)
+    pm.set_data({"w_log_density": OWNED[:3]}, model=model)  # Only a copy was frozen.
+
+
+def test_a_new_pool_is_one_class(monkeypatch):
+    class RootPool(ClassPool):
+        def prediction(self, xp, mean):
+            return xp.sqrt(mean) / xp.sqrt(mean).sum(axis=-1, keepdims=True)
+
+    monkeypatch.setitem(CLASS_POOLS, "root", RootPool())
+    probabilities, y = class_probabilities(40, 3, 3)
+    model = build(probabilities, y, pool="root")
+    trace = inference.sample(model, chains=1, random_seed=0, nuts_sampler="pymc", tune=200, quiet=True)
+    assert find_sampler(model) is None
+    same = draw(build(probabilities, y, pool="sharpened", sharpness=0.5)).posterior["w"]
+    assert_same_moments(trace.posterior["w"], same)
+    expected = class_pool("sharpened", probabilities, trace.posterior["w"].values, sharpness=0.5)
+    np.testing.assert_allclose(PoolDraws.from_trace(trace, "w", "root").predict(probabilities), expected)
 
 
 def test_edited_copies_are_read_from_their_graphs():

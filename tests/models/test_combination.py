@@ -70,8 +70,8 @@ def test_predictions_match_the_obvious_formula(pool):
     new, _ = class_probabilities(200, 4, 3, seed=5)
     expected = class_pool(pool, new, posterior["w"], None, posterior.get("w_sharpness", 1.0), offsets)
     draws = PoolDraws.from_trace(trace, "w", pool)
-    np.testing.assert_allclose(draws.probability_draws(new), expected)
-    np.testing.assert_allclose(draws.mean_probabilities(new), expected.mean((0, 1)), atol=0.005)
+    np.testing.assert_allclose(draws.predict(new), expected)
+    np.testing.assert_allclose(draws.for_mean().predict_mean(new), expected.mean((0, 1)), atol=0.005)
 
 
 def test_student_noise_is_the_stated_density():
@@ -79,10 +79,12 @@ def test_student_noise_is_the_stated_density():
     model = build(**arguments)
     trace = draw(model, draws=2, chains=1)
     pm.compute_log_likelihood(trace, model=model, progressbar=False, **UNCOMPILED)
-    ((_, mean, scale),) = PoolDraws.from_trace(trace, "w", "student").means_and_scales(
-        arguments["predictions"]
-    )
-    np.testing.assert_allclose(mean, trace.posterior["w"].values[0] @ arguments["predictions"].T)
+    draws, slope = PoolDraws.from_trace(trace, "w", "student"), trace.posterior["w_slope"].values.T
+    mean, centre = draws.predict(arguments["predictions"])[0], np.sort(arguments["y"])[29]
+    scale = draws.pool.scale(np, mean, *draws.along_rows)
+    weighted = trace.posterior["w"].values[0] @ arguments["predictions"].T
+    np.testing.assert_allclose(mean, centre + slope * (weighted - centre))
+    np.testing.assert_allclose(draws.for_mean().predict_mean(arguments["predictions"]), mean.mean(axis=0))
     expected = stats.t.logpdf(arguments["y"], trace.posterior["w_nu"].values.T, mean, scale)
     np.testing.assert_allclose(trace.log_likelihood["w_observed"][0], expected, atol=1e-8)
 
@@ -139,6 +141,7 @@ def with_value(array, index, value):
         ({"predictions": LOG_DENSITY, "row_weights": -np.ones(30)}, "`row_weights` is negative"),
         ({"predictions": LOG_DENSITY, "mask": np.ones(30)}, "`mask`"),
         ({"predictions": LOG_DENSITY, "offset_scale": 1}, "`offset_scale` need"),
+        ({"predictions": LOG_DENSITY, "slope_scale": 1}, "need predicted means"),
         ({"predictions": PROBABILITIES}, "`y` is needed"),
         ({"predictions": PROBABILITIES, "y": Y + 1}, "not among the classes"),
         ({"predictions": 2 * PROBABILITIES, "y": Y}, "sum to 1"),

@@ -1,0 +1,42 @@
+"""Predict with scikit-learn's forests a tree at a time, which is quicker than their own ``predict``."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+FORESTS = (RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor)
+
+
+def is_plain_forest(estimator: Any, X: Any) -> bool:
+    """Whether `predict_forest` applies. A forest with threads of its own is left to use them."""
+    return (
+        type(estimator) in FORESTS
+        and estimator.n_jobs is None
+        and estimator.n_outputs_ == 1
+        and estimator.is_categorical_ is None
+        and isinstance(X, np.ndarray)
+        and X.dtype == np.float64
+        and X.shape[1:] == (estimator.n_features_in_,)
+    )
+
+
+def predict_forest(forest: Any, X: NDArray) -> NDArray[np.float64]:
+    """(rows, outputs): the mean of the trees' leaves, with no job made for each tree."""
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    X = X.astype(np.float32)
+    # Rows that share a leaf of one tree take similar paths in all, which the processor then foresees.
+    order = trees[0].apply(X).argsort()
+    X = X[order]
+    total = trees[0].predict(X)
+    for tree in trees[1:]:
+        total += tree.predict(X)
+    mean = np.empty_like(total)
+    mean[order] = total / len(trees)
+    return mean
