@@ -15,9 +15,8 @@ from rich.progress import Progress
 from ._chains import check_run_lengths, one_blas_thread
 from ._convergence import warn_if_unconverged
 from ._cycles import MIN_CYCLES, Cycles, check_cycles, cycles_to_forget
-from ._network_algebra import Floats
+from ._network_algebra import Floats, Target
 from ._network_chain import Chain
-from ._network_kernel import Target
 from ._network_problem import Problem
 from ._network_sampler import NetworkSampler, recognise
 from ._schemes import Resampling
@@ -121,7 +120,8 @@ def sample_bagged_network(
 
         correlations = on_every_chain(BaggedNetworkChain.settle, cycles == "auto")
         if cycles == "auto":
-            cycles = min(MAX_AUTO_CYCLES, cycles_to_forget(correlations.mean(), MIN_CYCLES))
+            # A chain first sheds the energy that a new resample gives it, and only then forgets.
+            cycles = min(MAX_AUTO_CYCLES, 2 * cycles_to_forget(correlations.mean(), MIN_CYCLES))
         record = np.concatenate([on_every_chain(BaggedNetworkChain.draw, n, cycles) for n in lengths], axis=1)
 
     values, stats = sampler.problem.read(record)

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from ._network_algebra import Floats, fill_features, new_workspace
-from ._network_kernel import Leapfrog, State, Target, run_cycles
+from ._network_algebra import Floats, Target, fill_features, new_workspace, products
+from ._network_kernel import State, run_cycles
+from ._network_trajectory import Leapfrog, information
 
 CYCLES_PER_ADAPTATION = 10
 TARGET_ACCEPTANCE = 0.75
-SHORTEST_TRAJECTORY = 1.8  # in the posterior's standard deviations, as the mass matrix has them
-MAX_STEPS = 32
+SHORTEST_TRAJECTORY = 3.6  # in the posterior's standard deviations, as the mass matrix has them
+MAX_STEPS = 64
 # Both suit this many rows. Beyond it they grow with the root of the rows, up to a factor.
 USUAL_ROWS = 500
-MAX_STRETCH = 4
+MAX_STRETCH = 2
 ANNEALED_SHARE = 0.3
 FIRST_ANNEALED_ROWS = 20
 
@@ -27,13 +28,13 @@ class Chain:
         self.leapfrog: Leapfrog | None = None
         self._tuned = 0
         self._recent = np.zeros(2)
-        self._mass: Floats | float = 0.0
+        self._mass = np.zeros(())
         self._node_acceptance = 1.0
 
     def advance(self, target: Target, state: State, cycles: int) -> Floats:
         """Move ``state``, and return the record of `run_cycles`."""
         if self.leapfrog is None:
-            self.leapfrog = _leapfrog(np.diag(target.hidden_precision.mean(axis=0)), 0.02, MAX_STEPS)
+            self.leapfrog = _leapfrog(np.diag(target.hidden_precision.mean(axis=0)), 0.1, MAX_STEPS)
         record = left = np.empty((cycles, state.hidden.size + len(state.output) + 3))
         while len(left) and self._tuned < self.tune:
             due = min(CYCLES_PER_ADAPTATION - self._tuned % CYCLES_PER_ADAPTATION, self.tune - self._tuned)
@@ -58,7 +59,8 @@ class Chain:
         (node_acceptance, acceptance), self._recent = self._recent, np.zeros(2)
         # The averages forget the annealed cycles, and settle as the rest go by.
         age = max(1.0, (self._tuned - ANNEALED_SHARE * self.tune) / CYCLES_PER_ADAPTATION)
-        self._mass = self._mass + 2 / (age + 1) * (curvature(target, state, root_precision) - self._mass)
+        mass = curvature(target, state, root_precision) / information(root_precision)
+        self._mass = self._mass + 2 / (age + 1) * (mass - self._mass)
         self._node_acceptance += 2 / (age + 1) * (node_acceptance - self._node_acceptance)
         step_size = 0.3 if self._tuned == CYCLES_PER_ADAPTATION else leapfrog.step_size
         step_size *= np.exp(1.5 * (acceptance - TARGET_ACCEPTANCE) / np.sqrt(age))
@@ -71,9 +73,7 @@ class Chain:
 
 
 def _leapfrog(mass: Floats, step_size: float, steps: int) -> Leapfrog:
-    root = np.linalg.cholesky(mass)
-    inverse_root = np.linalg.inv(root)
-    return Leapfrog(root.T.copy(), inverse_root.T @ inverse_root, step_size, steps)
+    return Leapfrog(np.linalg.inv(np.linalg.cholesky(mass)), step_size, steps)
 
 
 def curvature(target: Target, state: State, root_precision: Floats) -> Floats:
@@ -81,14 +81,14 @@ def curvature(target: Target, state: State, root_precision: Floats) -> Floats:
     nodes, terms = state.hidden.shape
     work = new_workspace(target.x, nodes)
     fill_features(target.x, target.y, root_precision, state.hidden, work)
-    own, shared = np.zeros((terms, terms)), np.zeros((nodes, terms, nodes + 1))
-    for x, features, slopes in zip(target.x, work.features, work.slopes, strict=True):
-        gains = state.output[1:, None] * slopes
-        own += (x * (gains**2).sum(axis=0)) @ x.T
-        shared += (gains[:, None] * x) @ features[:-1].T
+    gains = state.output[1:, None] * work.slopes
+    own, shared = np.empty((terms, terms)), np.empty((nodes, terms, nodes + 2))
+    products(target.x * (gains**2).sum(axis=1, keepdims=True), target.x, own)
+    for node in range(nodes):
+        products(target.x * gains[:, node, None], work.features, shared[node])
     # Each ridge outweighs rounding, which matters when the data has next to no noise.
     gram = work.gram[:-1, :-1]
     root = np.linalg.cholesky(gram + np.diag(target.output_precision + 1e-12 * gram.diagonal()))
-    explained = np.concatenate(shared @ np.linalg.inv(root).T, axis=1)
+    explained = np.concatenate(shared[..., :-1] @ np.linalg.inv(root).T, axis=1)
     diagonal = target.hidden_precision.sum(axis=0) + 1e-9 * own.diagonal()
     return (own - explained @ explained.T + np.diag(diagonal)) / nodes

@@ -11,33 +11,21 @@ import numpy as np
 
 from ._network_algebra import (
     Floats,
+    Target,
     Workspace,
-    add_curve,
+    add_curves,
     add_scaled,
     compiled,
-    energy_and_gradient,
+    copy,
     fill_features,
     include,
+    move,
     new_workspace,
     sweep,
 )
+from ._network_trajectory import Leapfrog, move_all_nodes
 
 SMALLEST_NODE_MOVE = 0.03  # as a share of the prior's spread
-DIVERGENT_ENERGY = 1000.0
-
-
-class Target(NamedTuple):
-    """The posterior to sample. Row ``i`` has the noise variance ``variance / precision[i]``."""
-
-    x: Floats  # (chunks, terms, rows), with a first term of 1
-    y: Floats  # (chunks, rows), as are the next three
-    counts: Floats  # the power of each row's likelihood
-    precision: Floats
-    nu: Floats  # Student's degrees of freedom; infinite for normal noise
-    hidden_precision: Floats  # (nodes, terms), of the zero-mean normal prior
-    output_precision: Floats  # (nodes + 1,)
-    variance_shape: float  # of the inverse-gamma prior; 0 keeps the variance as it is
-    variance_scale: float
 
 
 class State(NamedTuple):
@@ -48,30 +36,20 @@ class State(NamedTuple):
     variance: Floats  # (1,)
 
 
-class Leapfrog(NamedTuple):
-    """All nodes share one (terms, terms) mass matrix, which therefore still suits when they swap roles."""
-
-    mass_root: Floats  # upper triangular
-    inverse_mass: Floats
-    step_size: float
-    steps: int
-
-
-@compiled
+@move
 def draw_noise(rng: np.random.Generator, target: Target, state: State, root_precision: Floats) -> None:
     """Draw the variance, and write the root of each row's precision, its count included.
 
     A Student-t density to the power ``count`` is a mixture of normals whose precision is gamma with the
     shape ``count (nu + 1) / 2``, so one draw a row serves for any count, whole or not.
     """
-    curve, inputs = np.empty(target.y.shape[1]), np.empty((len(state.hidden), target.y.shape[1]))
+    curve = np.zeros((1, *target.y.shape))
+    add_curves(target.x, state.hidden, state.output.reshape(1, -1), curve)
     rows = squares = 0.0
     for chunk in range(len(target.y)):
-        curve.fill(0.0)
-        add_curve(target.x[chunk], state.hidden, state.output, curve, inputs)
         for row in range(target.y.shape[1]):
             count, nu = target.counts[chunk, row], target.nu[chunk, row]
-            square = (target.y[chunk, row] - curve[row]) ** 2
+            square = (target.y[chunk, row] - curve[0, chunk, row]) ** 2
             precision = target.precision[chunk, row]
             if count > 0 and nu < np.inf:
                 rate = (nu + precision * square / state.variance[0]) / 2
@@ -89,7 +67,7 @@ def draw_noise(rng: np.random.Generator, target: Target, state: State, root_prec
         flat[row] = np.sqrt(flat[row] * inverse)
 
 
-@compiled
+@move
 def move_each_node(
     rng: np.random.Generator, target: Target, root_precision: Floats, hidden: Floats, work: Workspace
 ) -> float:
@@ -126,64 +104,7 @@ def move_each_node(
     return moved / nodes
 
 
-@compiled
-def kinetic_energy(momentum: Floats, inverse_mass: Floats, velocity: Floats) -> float:
-    """Also writes the velocity."""
-    np.dot(momentum, inverse_mass, velocity)
-    energy = 0.0
-    for node in range(len(momentum)):
-        for term in range(momentum.shape[1]):
-            energy += momentum[node, term] * velocity[node, term]
-    return energy / 2
-
-
-@compiled
-def move_all_nodes(
-    rng: np.random.Generator,
-    target: Target,
-    root_precision: Floats,
-    hidden: Floats,
-    leapfrog: Leapfrog,
-    work: Workspace,
-) -> float:
-    """One Hamiltonian trajectory. Returns the probability that it was accepted with.
-
-    The step size is random, so that a chain can leave a region that is narrower than those it tuned in.
-    """
-    proposal = hidden.copy()
-    position, prior = proposal.reshape(-1), target.hidden_precision.reshape(-1)
-    momenta, velocities = np.empty_like(hidden), np.empty_like(hidden)
-    momentum, velocity = momenta.reshape(-1), velocities.reshape(-1)
-    for i in range(len(position)):
-        velocity[i] = rng.standard_normal()
-    np.dot(velocities, leapfrog.mass_root, momenta)
-    step_size = leapfrog.step_size * (0.2 + 1.2 * rng.random())
-    start = kinetic_energy(momenta, leapfrog.inverse_mass, velocities)
-
-    energy = 0.0
-    for step in range(leapfrog.steps + 1):
-        energy, gradient = energy_and_gradient(
-            target.x, target.y, root_precision, proposal, target.output_precision, work
-        )
-        for i in range(len(position)):
-            energy += prior[i] * position[i] ** 2 / 2
-            gradient[i] += prior[i] * position[i]
-        if step == 0:
-            start += energy
-        if not energy - start < DIVERGENT_ENERGY:
-            return 0.0
-        add_scaled(momentum, -step_size * (1.0 if 0 < step < leapfrog.steps else 0.5), gradient)
-        energy += kinetic_energy(momenta, leapfrog.inverse_mass, velocities)
-        if step < leapfrog.steps:
-            add_scaled(position, step_size, velocity)
-
-    probability = np.exp(min(0.0, start - energy)) if energy < np.inf else 0.0
-    if rng.random() < probability:
-        copy(position, hidden.reshape(-1))
-    return probability
-
-
-@compiled
+@move
 def draw_output(
     rng: np.random.Generator, target: Target, root_precision: Floats, state: State, work: Workspace
 ) -> None:
@@ -194,13 +115,6 @@ def draw_output(
         output[k] = rng.standard_normal() / np.sqrt(include(gram, k, target.output_precision[k], column))
         add_scaled(output[:k], -output[k], column)
     add_scaled(output, 1.0, gram[len(output)])
-
-
-@compiled
-def copy(values: Floats, destination: Floats) -> None:
-    """Slice assignment, without the seconds that Numba spends compiling its error message."""
-    for i in range(len(values)):
-        destination[i] = values[i]
 
 
 @compiled
@@ -220,7 +134,7 @@ def run_cycles(
         row[-2] = move_each_node(rng, target, root_precision, state.hidden, wide)
         row[-1] = move_all_nodes(rng, target, root_precision, state.hidden, leapfrog, work)
         draw_output(rng, target, root_precision, state, work)
-        copy(state.hidden.reshape(-1), row)
+        copy(state.hidden, row)
         copy(state.output, row[size:])
         row[-3] = state.variance[0]
     return root_precision

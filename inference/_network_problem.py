@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ._network_algebra import Floats, add_curves, chunk_shape, in_chunks
-from ._network_kernel import State, Target
+from ._network_algebra import Floats, Target, add_curves, in_chunks
+from ._network_kernel import State
 
 MONITORED_ROWS = 12
+FEW_ROWS = 4
 
 
 def design(x: NDArray, x_scaling: Floats) -> Floats:
@@ -25,12 +26,26 @@ def design(x: NDArray, x_scaling: Floats) -> Floats:
 def curves(rows: Floats, hidden: Floats, output: Floats, y_scaling: Floats, mean: bool = False) -> Floats:
     """The networks at the rows of a `design`: (..., rows) for (..., nodes, terms) weights, or their mean."""
     *draws, nodes, terms = hidden.shape
-    x = in_chunks(rows, chunk_shape(len(rows), terms, nodes))
-    hidden, output = hidden.reshape(-1, nodes, terms).copy(), output.reshape(-1, nodes + 1).copy()
-    output *= y_scaling[1] / (len(output) if mean else 1)
-    values = np.full((1 if mean else len(output), len(x), x.shape[2]), y_scaling[0])
+    hidden, output = hidden.reshape(-1, terms), output.reshape(-1, nodes + 1)
+    output = output * (y_scaling[1] / (len(output) if mean else 1))
+    if len(rows) <= FEW_ROWS:
+        # A chunk of rows would be nearly all padding, so the nodes' inputs are the rows of a unit network.
+        inputs = (rows @ hidden.T).reshape(-1, 1)
+        activations = _evaluate(inputs, np.ones((1, 1)), np.array([[0.0, 1.0]]), 1)
+        values = np.einsum("rdn,dn->dr", activations.reshape(len(rows), len(output), nodes), output[:, 1:])
+        values += output[:, :1]
+        values = values.sum(axis=0) if mean else values
+    else:
+        values = _evaluate(rows, hidden.copy(), np.ascontiguousarray(output), 1 if mean else len(output))
+    values += y_scaling[0]
+    return values.reshape(*([] if mean else draws), len(rows))
+
+
+def _evaluate(rows: Floats, hidden: Floats, output: Floats, curves: int) -> Floats:
+    x = in_chunks(rows)
+    values = np.zeros((curves, len(x), x.shape[2]))
     add_curves(x, hidden, output, values)
-    return values.reshape(*([] if mean else draws), -1)[..., : len(rows)]
+    return values.reshape(curves, -1)[:, : len(rows)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +89,10 @@ class Problem:
         """For the kernel, without rows that do not count. ``counts`` replaces the row weights."""
         counts = self.by_row[1] if counts is None else counts
         [kept] = counts.nonzero()
-        shape = chunk_shape(len(kept), self.x.shape[1], len(self.hidden_precision))
-        by_row = np.zeros((4, shape[0] * shape[1]))
-        by_row[:, : len(kept)] = self.by_row[:, kept]
-        by_row[1, : len(kept)] = counts[kept]
-        y, counts, precision, nu = by_row.reshape(4, *shape)
+        y, _, precision, nu = self.by_row[:, kept]
+        x, y, counts, precision, nu = map(in_chunks, (self.x[kept], y, counts[kept], precision, nu))
         priors = self.hidden_precision, self.output_precision, *self.variance_prior
-        return Target(in_chunks(self.x[kept], shape), y, counts, precision, nu, *priors)
+        return Target(x, y, counts, precision, nu, *priors)
 
     def start(self, rng: np.random.Generator) -> State:
         """Nodes from the prior, under a flat curve."""

@@ -9,6 +9,7 @@ from pymc.step_methods.compound import BlockedStep, StepMethodState
 from pymc.util import get_random_generator
 
 from ._graph import Inputs
+from ._network_algebra import Target
 from ._network_chain import Chain
 from ._network_graph import NetworkGraph, find_network
 from ._network_kernel import State
@@ -17,7 +18,7 @@ from ._row_counts import find_row_counts
 
 # PyMC spends longer on storing a draw than a cycle over this many rows x nodes takes.
 CHEAP_ACTIVATIONS = 6000
-MAX_CYCLES_A_DRAW = 5
+MAX_CYCLES_A_DRAW = 2
 
 
 class NetworkStep(BlockedStep):
@@ -27,7 +28,7 @@ class NetworkStep(BlockedStep):
     move of all the nodes, and Gibbs for the output weights. Row weights and a `bagged` model's counts are
     honoured, as are your own variables for the noise scale, ``nu`` and the priors' scales.
 
-    On small data a draw is the last of up to five cycles. In a bagged model it is always one, so that
+    On small data a draw is the last of two cycles. In a bagged model it is always one, so that
     ``BootstrapStep(cycles=1)`` is Lee's algorithm.
 
     Hidden nodes swap roles, so PyMC's R-hat of the weights means nothing. Judge the fitted curve.
@@ -84,12 +85,21 @@ class NetworkStep(BlockedStep):
         super().setup_chain(rng, tune, draws)
         self._tune = tune
         self._chain: Chain | None = None
+        self._seen: list[tuple] = []
+
+    def _posterior_at(self, point: PointType) -> tuple[Problem, Target]:
+        """Rebuilt only when an input has changed, which data can do in place."""
+        arrays = self._inputs(point)
+        seen = [(array.shape, array.dtype, array.tobytes()) for array in map(np.asarray, arrays)]
+        if seen != self._seen:
+            problem = Problem.from_arrays(arrays)
+            self._posterior, self._seen = (problem, problem.target()), seen
+        return self._posterior
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
-        problem = Problem.from_arrays(self._inputs(point))
+        problem, target = self._posterior_at(point)
         hidden, output, *log_variance = (np.array(point[v.name], dtype=float, order="C") for v in self.vars)
         variance = np.exp(log_variance) / problem.y_scaling[1] ** 2 if log_variance else np.ones(1)
-        target = problem.target()
         if self._chain is None:
             self._cycles = min(
                 max(1, CHEAP_ACTIVATIONS // (len(problem.x) * len(hidden) or 1)), self._most_cycles

@@ -6,16 +6,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from bmc_ppl.inference._network_algebra import activation, energy_and_gradient, new_workspace
+from bmc_ppl.inference._network_algebra import energy, fill_features, fill_gradient, new_workspace
 from bmc_ppl.inference._network_chain import Chain
-from bmc_ppl.inference._network_kernel import (
-    Leapfrog,
-    draw_noise,
-    draw_output,
-    move_all_nodes,
-    move_each_node,
-)
+from bmc_ppl.inference._network_kernel import draw_noise, draw_output, move_each_node
 from bmc_ppl.inference._network_problem import Problem, curves
+from bmc_ppl.inference._network_trajectory import Leapfrog, move_all_nodes, suits_single_precision
 from tests.monte_carlo import assert_mean, mean_and_error
 
 UNSCALED = np.array([0.0, 1.0])
@@ -34,10 +29,11 @@ def plain_curves(design, hidden, output):
 
 def test_activation_is_the_centred_logistic():
     z = np.concatenate([np.linspace(-60, 60, 2001), [-1e300, 1e300]])
-    np.testing.assert_allclose([activation(value) for value in z], special.expit(z) - 0.5, atol=1e-14, rtol=0)
+    values = curves(z[:, None], np.ones((1, 1)), np.array([0.0, 1.0]), UNSCALED)
+    np.testing.assert_allclose(values, special.expit(z) - 0.5, atol=1e-14, rtol=0)
 
 
-@pytest.mark.parametrize(("rows", "inputs", "nodes"), [(1, 1, 1), (37, 3, 4), (600, 2, 3)])
+@pytest.mark.parametrize(("rows", "inputs", "nodes"), [(1, 1, 1), (3, 6, 7), (37, 3, 4), (600, 2, 3)])
 def test_fast_algebra_equals_dense_algebra(rows, inputs, nodes):
     rng = np.random.default_rng(rows)
     problem = make_problem(
@@ -51,15 +47,18 @@ def test_fast_algebra_equals_dense_algebra(rows, inputs, nodes):
         covariance = basis.T / problem.output_precision @ basis + np.diag(1 / counts)
         return (np.linalg.slogdet(covariance)[1] + y @ np.linalg.solve(covariance, y)) / 2
 
-    def fast(weights):
-        work = new_workspace(target.x, nodes)
-        return energy_and_gradient(
-            target.x, target.y, target.counts**0.5, weights, target.output_precision, work
-        )
+    def fast(weights, dtype=np.float64):
+        x, y, root = (values.astype(dtype) for values in (target.x, target.y, target.counts**0.5))
+        work, gradient = new_workspace(x, nodes), np.empty_like(weights)
+        fill_features(x, y, root, weights, work)
+        level = energy(work.gram, target.output_precision)
+        fill_gradient(x, work, gradient)
+        return level, gradient.ravel()
 
     assert fast(hidden[0])[0] - fast(hidden[1])[0] == pytest.approx(dense(hidden[0]) - dense(hidden[1]))
     slopes = optimize.approx_fprime(hidden[0].ravel(), lambda w: fast(w.reshape(nodes, -1))[0], 1e-6)
     np.testing.assert_allclose(fast(hidden[0])[1], slopes, atol=1e-4)
+    np.testing.assert_allclose(fast(hidden[0], np.float32)[1], slopes, atol=1e-3)
 
     output = rng.normal(size=(2, nodes + 1))
     expected = 5 + 2 * plain_curves(problem.x, hidden, output)
@@ -120,8 +119,7 @@ def test_each_move_is_right_alone(solved, move):
     problem, rng = solved[0], np.random.default_rng(2)
     target, state = problem.target(), problem.start(rng)
     root, work, wide = np.empty_like(target.y), new_workspace(target.x, 2), new_workspace(target.x, 4)
-    mass_root = np.array([[0.8, 0.5], [0.0, 0.7]])
-    leapfrog = Leapfrog(mass_root, np.linalg.inv(mass_root.T @ mass_root), 0.8, 4)
+    leapfrog = Leapfrog(np.array([[1.25, 0.0], [-0.9, 1.4]]), 3.0, 4)
     draws = []
     for _ in range(8000):
         draw_noise(rng, target, state, root)
@@ -132,6 +130,20 @@ def test_each_move_is_right_alone(solved, move):
         draw_output(rng, target, root, state, work)
         draws.append((state.hidden.copy(), state.output.copy(), state.variance[0]))
     assert_solves(solved, map(np.array, zip(*draws, strict=True)))
+
+
+@pytest.mark.parametrize(("noise", "single"), [(0.1, True), (1e-4, False)])
+def test_short_steps_keep_the_energy_at_any_noise(noise, single):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=300)
+    hidden = np.array([[0.5, 1.0], [0.5, 1.01], [-1.0, 2.0]])
+    y = special.expit(0.5 + x) + special.expit(2 * x - 1) + rng.normal(0, noise, 300)
+    target = make_problem(x, y, np.ones(300), np.inf, nodes=3).target()
+    root, work = target.counts / noise, new_workspace(target.x, 3)
+    assert suits_single_precision(target, root) == single
+    leapfrog, start = Leapfrog(np.eye(2), 0.3, 100), hidden.copy()
+    assert min(move_all_nodes(rng, target, root, hidden, leapfrog, work) for _ in range(20)) > 0.99
+    assert np.abs(hidden - start).max() > noise
 
 
 def test_with_no_row_that_counts_it_samples_the_prior():

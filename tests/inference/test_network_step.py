@@ -80,13 +80,14 @@ def test_automatic_cycles_give_the_spread_of_long_runs_on_each_resample(scheme):
 def test_new_data_of_another_length_is_read():
     with build() as model:
         step = inference.NetworkStep(rng=0)
+        point = {"f_hidden": np.zeros((3, 2)), "f_output": np.zeros(4), "f_variance_log__": np.array(0.0)}
+        step.step(point)
         pm.set_data({"f_x": np.tile(X, 4)})
         with pytest.raises(ValueError, match="together"):
             recognise(model)
         pm.set_data({"f_y": np.full(100, 120.0)})
     trace = inference.sample(model, draws=50, tune=100, chains=1, **QUIET)
     np.testing.assert_allclose(predictions(trace).mean((0, 1)), 120, atol=0.5)
-    point = {"f_hidden": np.zeros((3, 2)), "f_output": np.zeros(4), "f_variance_log__": np.array(0.0)}
     for _ in range(20):
         point, _ = step.step(point)
     rows, y_scaling = design(X, model["f_x_scaling"].get_value()), model["f_y_scaling"].get_value()
