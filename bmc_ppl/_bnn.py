@@ -12,6 +12,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import gen_batches
 
 from bmc_ppl.inference._cycles import Cycles, check_cycles
+from bmc_ppl.inference._distinct import distinct_rows
 from bmc_ppl.inference._network_bagging import sample_bagged_network
 from bmc_ppl.inference._network_problem import curves, design
 from bmc_ppl.inference._sample import find_sampler, sample
@@ -19,7 +20,6 @@ from bmc_ppl.inference._schemes import SCHEMES
 from bmc_ppl.inference._trace import build_trace
 from bmc_ppl.models._network import STUDENT_NU, check_network, network
 
-from ._copies import distinct_rows
 from ._encoding import dense_encoder, encode_dense
 from ._estimator import VALUES_PER_CHUNK, BayesianEstimator, all_or_nothing, draw_seed
 from ._intervals import mixture_interval

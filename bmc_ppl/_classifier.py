@@ -192,16 +192,17 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
             return self.score_on == "held_out"
         return not (self.members == "trees" and self.method != "bmc" and self.cv is None and groups is None)
 
-    def _model_of(self, scored: xr.DataArray) -> pm.Model:
+    def _build_model(self) -> pm.Model:
         with pm.Model(model=None) as model:
             if self.method_ != "bmc":
-                models.averaging("weights", scored, over=PAPER_METHODS[self.method_], dims="member")
+                models.averaging("weights", self.scored_, over=PAPER_METHODS[self.method_], dims="member")
                 return model
             options = {"pool": self.pool_, "concentration": self.concentration_, "varying": self.varying_}
             if self.pool_ != "linear":
                 sharpness = pm.LogNormal("weights_sharpness", 0.0, SHARPNESS_SCALE)
                 options |= {"sharpness": sharpness, "offset_scale": OFFSET_SCALE}
-            models.combination("weights", scored, dims="member", **options)
+            # Single precision absorbs the members' rounding, which depends on the order of their rows.
+            models.combination("weights", self.scored_.astype(np.float32), dims="member", **options)
         return model
 
     def _infer(self, seed: int) -> tuple[xr.DataTree, NDArray[np.float64] | None]:
@@ -212,8 +213,7 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
                 raise ValueError(f"`draws` must be a whole number of at least 1, not {draws!r}.")
             return adaptive_search(self.model_, draws=int(draws), random_seed=seed)
         if self.method_ == "bmc":
-            # Single precision absorbs the members' rounding, which depends on the order of their rows.
-            return self._sample_merged(self.scored_.astype(np.float32), seed), None
+            return self._sample(seed), None
         exact = recognise(self.model_)
         assert exact is not None
         return self._sample(seed, compute_convergence_checks=False), exact.mean_weights()

@@ -1,4 +1,4 @@
-"""Copies of a row: merging them, and telling them from independent observations."""
+"""Tell copies of an observation from independent observations."""
 
 import numpy as np
 import pandas as pd
@@ -7,15 +7,6 @@ from numpy.typing import NDArray
 from ._columns import MANY_LEVELS
 
 LEAST_REPEATS = 3
-
-
-def distinct_rows(table: NDArray, row_weights: NDArray | None) -> tuple[NDArray[np.intp], NDArray]:
-    """Where each distinct row that counts is, in an order set by its values alone, and its total weight."""
-    table = np.ascontiguousarray(table + 0.0)
-    # As bytes, so that gaps equal each other.
-    _, first, which = np.unique(table.view(f"V{table[0].nbytes}").ravel(), True, True)
-    totals = np.bincount(which, row_weights).astype(float)
-    return first[totals > 0], totals[totals > 0]
 
 
 def discount_copies(

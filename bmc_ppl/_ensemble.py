@@ -3,28 +3,23 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from . import inference
-from ._copies import distinct_rows
 from ._covariates import Predicted, learn_varying, read_covariates
-from ._cross_fit import FEW_ROWS, Training, cross_fit
+from ._cross_fit import Training, cross_fit
 from ._encoding import Rows
 from ._estimator import BayesianEstimator
 from ._members import Member, is_named_list, read_members
 from ._splits import make_splits
 from ._table import Schema, read_features
 from .inference._prediction import PoolDraws
-from .inference._trace import build_trace
 from .models._simplex_prior import check_concentration
 from .models._varying import NUTS_OPTIONS
 
@@ -47,15 +42,8 @@ class EnsembleEstimator(BayesianEstimator):
     weights_: pd.Series
 
     @abstractmethod
-    def _model_of(self, scored: xr.DataArray) -> pm.Model:
-        """The model of these predictions."""
-
-    @abstractmethod
     def _for_pool(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """The members' (rows, members, outputs) predictions for new rows, in the form of ``scored_``."""
-
-    def _build_model(self) -> pm.Model:
-        return self._model_of(self.scored_)
 
     @property
     def held_out_(self) -> xr.DataArray:
@@ -111,25 +99,8 @@ class EnsembleEstimator(BayesianEstimator):
             scored.coords["row_weight"] = ("row", training.weights.copy())
         return scored
 
-    def _sample_merged(self, scored: xr.DataArray, seed: int) -> xr.DataTree:
-        """Sample ``model_``'s posterior with equal rows merged and sorted.
-
-        Chains amplify rounding, so only then do whole weights give the very draws that repeated rows do.
-        """
-        if self.varying_ is not None:
-            return self._sample(seed, **NUTS_OPTIONS)
-        options = self._sample_options(seed)
-        # Options for pm.sample may add groups with a value for each row.
-        if (
-            scored.sizes["row"] > FEW_ROWS
-            or not options.keys() <= signature(inference.sample).parameters.keys()
-        ):
-            return self._sample(seed)
-        trace = inference.sample(self._model_of(merge_rows(scored)), **options)
-        data = build_trace(self.model_, {}, {})
-        for group in data.children:
-            trace[group] = data[group].to_dataset()
-        return trace
+    def _sample(self, seed: int, **defaults: Any) -> xr.DataTree:
+        return super()._sample(seed, **(NUTS_OPTIONS if self.varying_ else {}), **defaults)
 
     def _keep(self, trace: xr.DataTree, exact_mean: NDArray | None = None) -> None:
         """Set ``trace_`` and ``weights_``."""
@@ -219,11 +190,3 @@ class EnsembleEstimator(BayesianEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = all(get_tags(member).input_tags.sparse for member in self._nested().values())
         return tags
-
-
-def merge_rows(scored: xr.DataArray) -> xr.DataArray:
-    """Equal rows as one, with their total weight."""
-    outcomes = pd.factorize(scored["observed"].to_numpy(), sort=True)[0]
-    table = np.column_stack([scored.to_numpy().reshape(len(outcomes), -1), outcomes])
-    kept, totals = distinct_rows(table, scored["row_weight"].data if "row_weight" in scored.coords else None)
-    return scored.isel(row=kept).assign_coords(row_weight=("row", totals))

@@ -13,8 +13,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from . import inference, models
-from ._cross_fit import FEW_ROWS, Training
-from ._ensemble import MEMBERS_FIXED, EnsembleEstimator, merge_rows
+from ._cross_fit import Training
+from ._ensemble import MEMBERS_FIXED, EnsembleEstimator
 from ._estimator import all_or_nothing, draw_seed
 from ._intervals import mixture_interval
 from ._library import default_regressors
@@ -115,7 +115,7 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
 
             # The model is rebuilt on demand, and must not follow a later `set_params`.
             self.method_, self.pool_, self.slope_scale_ = self.method, self.noise, self.slope_scale
-            self._keep(self._sample_merged(_rounded(self.scored_), seed))
+            self._keep(self._sample(seed))
             self.noise_trace_ = self._sample_noise(seed)
         return self
 
@@ -142,7 +142,8 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         draws = self._pool_draws().thinned()
         return draws, PoolDraws.from_trace(self.noise_trace_, "noise", self.pool_).thinned(len(draws.weights))
 
-    def _model_of(self, scored: xr.DataArray) -> pm.Model:
+    def _build_model(self) -> pm.Model:
+        scored = _rounded(self.scored_)
         options: dict[str, Any] = {"noise": self.pool_, "dims": "member"}
         with pm.Model(model=None) as model:
             if self.method_ == "bmc":
@@ -164,9 +165,8 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         mean = (scored * shares).sum("member") / shares.sum("member")
         pooled = one.pool.prediction(np, mean.to_numpy(), *one.parameters)
         combined = mean.copy(data=pooled).expand_dims("member", axis=1)
-        combined = merge_rows(_rounded(combined)) if len(scored) <= FEW_ROWS else combined
         with pm.Model(model=None):
-            models.combination("noise", combined, noise=self.pool_, noise_trend=self.noise_trend)
+            models.combination("noise", _rounded(combined), noise=self.pool_, noise_trend=self.noise_trend)
             options: dict[str, Any] = {
                 "draws": 250,
                 "chains": 2,

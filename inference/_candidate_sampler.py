@@ -23,7 +23,7 @@ from ._graph import children, current_value, parents
 from ._pool_likelihood import log_likelihood
 from ._simplex_kernel import normal_log_prior
 from ._simplex_term import SimplexTerm
-from ._surrogate import NO_GRADIENT, fit_surrogate
+from ._surrogate import fit_surrogate
 
 DEGREES_OF_FREEDOM = 6
 BLOCK_DRAWS = 100
@@ -123,5 +123,5 @@ class CandidateSampler(Sampler):
             yield self._log_density(place, position) - density, place, position
 
     def _log_density(self, place: int, position: NDArray) -> float:
-        likelihood = log_likelihood(self.designs[place], position, NO_GRADIENT)
+        likelihood = log_likelihood(self.designs[place], position)
         return likelihood + normal_log_prior(self.prior, position) + self.log_prior[place]

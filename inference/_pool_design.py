@@ -8,27 +8,39 @@ from bmc_ppl.models._noise_pools import NormalPool
 from bmc_ppl.models._pools import DensityPool, Pool
 from bmc_ppl.models._predictions import check_row_weights, check_values
 
+from ._distinct import distinct_rows
 from ._pool_likelihood import CODES, LINEAR, Design
 
 TILE_ROWS = 256
 TILES_AT_ONCE = 64
+MOST_ARRANGED_ROWS = 10_000
 
 
 def lay_out(
-    pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray
+    pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray, arrange: bool
 ) -> tuple[Design, float]:
-    """The design, and the constant that it leaves out of the log likelihood."""
+    """The design, and the constant that it leaves out of the log likelihood.
+
+    ``arrange`` merges a small table's equal rows, and puts the worst predicted first. The draws then do not
+    depend on the rows' order, and a bad proposal is found out early.
+    """
     _check(pool, predictions, mask, y, row_weights)
     mask = np.broadcast_to(mask, predictions.shape[:2])
     row_weights = np.broadcast_to(row_weights, len(predictions)).astype(float)
     rows = np.flatnonzero((row_weights > 0) & mask.any(axis=1))
-    masked = not mask.all()
+    counts, shifts, masked = row_weights[rows], np.zeros(len(predictions)), not mask.all()
+    y = y if y.ndim == 1 else np.zeros(len(y))
+    if arrange and 0 < len(rows) <= MOST_ARRANGED_ROWS:
+        values, shifts[rows] = _features(pool, predictions[rows], mask[rows], y[rows])
+        kept, counts = distinct_rows(np.c_[values.reshape(len(rows), -1), mask[rows], y[rows]], counts)
+        observed = y[rows[kept]].astype(int) * (values.shape[2] > 1)
+        order = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
+        rows, counts = rows[kept[order]], counts[order]
     code = CODES[type(pool)]
     sums = masked + (predictions.shape[2] if predictions.ndim == 3 and code != LINEAR else 1)
     width = int(np.clip(len(rows), 1, TILE_ROWS))
     tiles = np.resize(rows, (-(-len(rows) // width), width))
     features = np.empty((len(tiles), sums, predictions.shape[1], width))
-    shifts = np.zeros(len(predictions))
     for start in range(0, len(tiles), TILES_AT_ONCE):
         at = tiles[start : start + TILES_AT_ONCE].ravel()
         values, shifts[at] = _features(pool, predictions[at], mask[at], y[at])
@@ -37,9 +49,7 @@ def lay_out(
         features[start : start + TILES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
             0, 3, 2, 1
         )
-    outcomes = y[rows].astype(float) if y.ndim == 1 else np.zeros(len(rows))
-    counts = row_weights[rows]
-    design = Design(code, features, outcomes, counts, masked, bool((counts == 1).all()))
+    design = Design(code, features, y[rows].astype(float), counts, masked, bool((counts == 1).all()))
     return design, float(shifts @ row_weights)
 
 

@@ -16,7 +16,7 @@ from bmc_ppl.models._class_pools import GeometricPool, LinearPool, SharpenedPool
 from bmc_ppl.models._noise_pools import NOISE_FLOOR, NormalPool, StudentPool
 from bmc_ppl.models._pools import DensityPool
 
-from ._vector_math import exp, log
+from ._vector_math import exp, inlined, log
 
 LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT = range(5)
 # NUTS samples any pool that is not here.
@@ -44,9 +44,16 @@ class Design(NamedTuple):
     unit_weights: bool
 
 
+def log_likelihood(design: Design, position: NDArray, gradient: NDArray | None = None) -> float:
+    return log_likelihood_above(design, position, np.empty(0) if gradient is None else gradient, -np.inf)
+
+
 @compiled
-def log_likelihood(design: Design, position: NDArray, gradient: NDArray) -> float:
-    """At ``position``: the weights, then the pool's parameters. Fills ``gradient`` unless it is empty."""
+def log_likelihood_above(design: Design, position: NDArray, gradient: NDArray, floor: float) -> float:
+    """At ``position``: the weights, then the pool's parameters. Fills ``gradient`` unless it is empty.
+
+    Minus infinity may stand for any value below ``floor``.
+    """
     tiles, count, members, width = design.features.shape
     outputs = count - design.masked
     parameters, slopes = position[members:], gradient[members:]
@@ -76,6 +83,9 @@ def log_likelihood(design: Design, position: NDArray, gradient: NDArray) -> floa
             total += _softmax(sums[:outputs], y, counts, design, parameters, slopes, scratch)
         else:
             total += _noise(sums[0], y, counts, design.pool == STUDENT, parameters, slopes, scratch)
+        # Only a density of numbers can give a row more than 0.
+        if total < floor and design.pool not in (NORMAL, STUDENT):
+            return -np.inf
 
         if wanted:
             if design.masked:
@@ -198,14 +208,21 @@ def _noise(
     levels, scales, penalties, total = scratch[0], scratch[1], scratch[2], 0.0
     for i in range(rows):
         errors[i] += extra_slope * (y[i] - centre + errors[i])
+    if first == second == third == 0 and not len(slopes):
+        scale = math.exp(log_sigma) + NOISE_FLOOR * spread
+        constant, precision = constant - math.log(scale), scale**-2
+        for i in range(rows):
+            total += counts[i] * (constant - _penalty(errors[i] ** 2 * precision, student, nu) / 2)
+        return total
+
+    for i in range(rows):
         standard = (y[i] - centre + errors[i]) / spread
         levels[i] = standard / math.sqrt(1 + standard * standard)
     for i in range(rows):
         level = levels[i]
         scales[i] = exp(log_sigma + level * (first + level * (second + level * third))) + NOISE_FLOOR * spread
     for i in range(rows):
-        standard = errors[i] / scales[i]
-        penalties[i] = (nu + 1) * log(1 + standard * standard / nu) if student else standard * standard
+        penalties[i] = _penalty((errors[i] / scales[i]) ** 2, student, nu)
     for i in range(rows):
         total += counts[i] * (constant - log(scales[i]) - penalties[i] / 2)
 
@@ -224,6 +241,11 @@ def _noise(
         slopes[6] += by_mean * (y[i] - centre + errors[i])
         errors[i] = by_mean * (1 + extra_slope)
     return total
+
+
+@inlined
+def _penalty(square: float, student: bool, nu: float) -> float:
+    return (nu + 1) * log(1 + square / nu) if student else square
 
 
 @compiled

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._pool_likelihood import Design, compiled, log_likelihood
+from ._pool_likelihood import Design, compiled, log_likelihood_above
 from ._surrogate import Prior, Surrogate
 
 SMALLEST_WEIGHT = 1e-300
@@ -60,16 +60,11 @@ def advance(
                     _wander(prior.concentration, surrogate, pace.moves, weights, proposed_z, slope, rng)
                     log_ratio -= _stand_in(surrogate, weights, proposed_z, slope)
                 _place_parameters(surrogate, proposal, proposed_z)
-                proposed = log_likelihood(design, proposal, no_gradient)
-                log_ratio += (
-                    proposed
-                    - likelihood
-                    + normal_log_prior(prior, proposal)
-                    - normal_log_prior(prior, position)
-                )
-                if turn != stroll and not math.isnan(log_ratio):
-                    acceptance[draw] += math.exp(min(log_ratio, 0.0)) / pace.rounds
-                if log_ratio > math.log(rng.random()):
+                log_ratio += normal_log_prior(prior, proposal) - normal_log_prior(prior, position)
+                needed = likelihood - log_ratio + math.log(rng.random())
+                proposed = log_likelihood_above(design, proposal, no_gradient, needed)
+                if proposed > needed:
+                    acceptance[draw] += (turn != stroll) / pace.rounds
                     _copy(proposal, position)
                     _copy(proposed_z, z)
                     likelihood = proposed

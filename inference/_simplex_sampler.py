@@ -13,7 +13,7 @@ from ._pool_likelihood import log_likelihood
 from ._simplex_kernel import advance
 from ._simplex_pace import WINDOW_DRAWS, first_pace, retune
 from ._simplex_term import SimplexTerm
-from ._surrogate import NO_GRADIENT, fit_surrogate
+from ._surrogate import fit_surrogate
 
 # Multiply-adds between chances to interrupt.
 BLOCK_WORK = 2e8
@@ -42,7 +42,7 @@ class SimplexSampler(Sampler):
 
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         position, z = self._start(rng)
-        likelihood = log_likelihood(self.design, position, NO_GRADIENT)
+        likelihood = log_likelihood(self.design, position)
         pace = first_pace(self.design, self.surrogate)
         done = 0
         while done < tune + draws:

@@ -14,7 +14,7 @@ from ._pool_likelihood import log_likelihood
 from ._simplex_kernel import SMALLEST_WEIGHT, Pace, advance
 from ._simplex_pace import WINDOW_DRAWS, first_pace, retune
 from ._simplex_term import SimplexTerm
-from ._surrogate import NO_GRADIENT, Prior, Surrogate, fit_surrogate
+from ._surrogate import Prior, Surrogate, fit_surrogate
 
 
 class SimplexStep(BlockedStep):
@@ -77,7 +77,7 @@ class SimplexStep(BlockedStep):
         residual = position[members:] - surrogate.location
         z = self.whiten @ (residual - surrogate.coupling @ (position[:members] - surrogate.centre))
         if self.last is None or not np.allclose(position, self.last[0], rtol=1e-12, atol=0):
-            self.last = position, log_likelihood(self.design, position, NO_GRADIENT)
+            self.last = position, log_likelihood(self.design, position)
         _, (likelihood,), (acceptance,) = advance(
             self.design, prior, surrogate, self.pace, position, z, self.last[1], 1, self.rng
         )
@@ -111,7 +111,7 @@ class SimplexStep(BlockedStep):
                     np.array(x) if varies else x
                     for x, varies in zip(data, self.read_data.varies, strict=True)
                 ]
-                self.design, _ = self.term.design(self.data)
+                self.design, _ = self.term.design(self.data, arrange=not any(self.read_data.varies))
                 self.places = self.term.places(self.data[0])
                 self.last = None
         if changed or any(self.read_priors.varies):

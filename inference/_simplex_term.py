@@ -85,10 +85,10 @@ class SimplexTerm:
     def variables(self) -> list[TensorVariable]:
         return [self.weights, *self.free.values()]
 
-    def design(self, data: Sequence[NDArray]) -> tuple[Design, float]:
+    def design(self, data: Sequence[NDArray], *, arrange: bool = True) -> tuple[Design, float]:
         predictions, mask, y, *factors = data
         row_weights = np.asarray(np.prod(np.broadcast_arrays(1.0, *factors), axis=0))
-        return lay_out(self.pool, predictions, mask, y, row_weights)
+        return lay_out(self.pool, predictions, mask, y, row_weights, arrange)
 
     def prior(self, priors: Sequence[NDArray], predictions: NDArray) -> Prior:
         concentration, *rest = priors

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from ._pool_likelihood import Design, log_likelihood
 
 NEWTON_STEPS = 60
-NO_GRADIENT = np.empty(0)
 
 
 class Prior(NamedTuple):
@@ -83,7 +82,7 @@ def _first_guess(design: Design, prior: Prior, barrier: NDArray) -> NDArray:
     even, corners = barrier / barrier.sum(), np.eye(len(barrier))
 
     def objective(weights: NDArray) -> float:
-        return log_likelihood(design, np.append(weights, prior.mean), NO_GRADIENT) + barrier @ np.log(weights)
+        return log_likelihood(design, np.append(weights, prior.mean)) + barrier @ np.log(weights)
 
     best = max(corners, key=lambda corner: objective(corner + 1e-9 * (even - corner)))
     return np.append(
@@ -101,7 +100,7 @@ def _find_centre(
     def objective(at: NDArray) -> float:
         distance = (at[members:] - prior.mean)[prior.scale > 0]
         penalty = barrier @ np.log(at[:members]) - 0.5 * precision @ distance**2
-        return log_likelihood(design, at, NO_GRADIENT) + penalty
+        return log_likelihood(design, at) + penalty
 
     dual, value, hessian = barrier / position[:members], objective(position), None
     for iteration in range(NEWTON_STEPS):

@@ -86,7 +86,9 @@ def test_the_log_likelihood_on_request_is_that_of_the_held_out_rows(fit):
     trace = pm.compute_log_likelihood(fit.trace_.copy(), model=fit.model_, progressbar=False)[
         "log_likelihood"
     ]
-    draws = PoolDraws.from_trace(fit.trace_, "weights", "sharpened").predict(fit.held_out_.to_numpy())
+    draws = PoolDraws.from_trace(fit.trace_, "weights", "sharpened").predict(
+        fit.held_out_.to_numpy().astype(np.float32).astype(float)
+    )
     np.testing.assert_allclose(
         trace["weights_observed"], np.log(draws[:, :, np.arange(200), Y[:200]]), atol=1e-8
     )

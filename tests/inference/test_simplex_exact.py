@@ -9,7 +9,7 @@ from scipy.special import roots_hermitenorm, roots_sh_jacobi, softmax
 
 from benchmarks.members import class_probabilities, log_densities
 from bmc_ppl import models
-from bmc_ppl.inference._pool_likelihood import log_likelihood
+from bmc_ppl.inference._pool_likelihood import log_likelihood, log_likelihood_above
 from bmc_ppl.inference._simplex_sampler import recognise
 from tests.monte_carlo import assert_mean, assert_same_moments
 from tests.pools import build, class_pool, draw, problems, random_mask
@@ -169,8 +169,29 @@ def test_the_compiled_gradient_matches_differences(name):
     log_likelihood(sampler.design, position, gradient)
     for index in np.flatnonzero(np.r_[np.ones(6), sampler.prior.scale]):
         step = 1e-5 * np.eye(len(position))[index]
-        up, down = (log_likelihood(sampler.design, position + s, np.empty(0)) for s in (step, -step))
+        up, down = (log_likelihood(sampler.design, position + s) for s in (step, -step))
         assert gradient[index] == pytest.approx((up - down) / 2e-5, rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", problems())
+def test_a_pass_stops_early_only_below_its_floor(name):
+    sampler = recognise(build(**problems(rows=1200)[name]))
+    position = np.r_[np.full(4, 0.25), sampler.prior.mean]
+    whole = log_likelihood(sampler.design, position, np.empty_like(position))
+    assert log_likelihood_above(sampler.design, position, np.empty(0), whole - 1e-6) == pytest.approx(whole)
+    assert log_likelihood_above(sampler.design, position, np.empty(0), whole + 1e-6) < whole + 1e-6
+
+
+@pytest.mark.parametrize("name", ["density", "sharpened", "student"])
+def test_copies_in_any_order_give_the_draws_of_whole_weights(name):
+    arguments = problems()[name]
+    counts = np.arange(60) % 3
+    rows = np.random.default_rng(0).permutation(np.arange(60).repeat(counts))
+    copies = {key: arguments[key][rows] for key in ("predictions", "y", "mask") if key in arguments}
+    weighted, repeated = ({"row_weights": counts}, {"row_weights": None, **copies})
+    np.testing.assert_array_equal(
+        *(draw(build(**arguments | form), draws=50).posterior["w"] for form in (weighted, repeated))
+    )
 
 
 @pytest.mark.parametrize(
