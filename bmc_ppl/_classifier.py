@@ -198,7 +198,7 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
                 models.averaging("weights", self.scored_, over=PAPER_METHODS[self.method_], dims="member")
                 return model
             options = {"pool": self.pool_, "concentration": self.concentration_, "varying": self.varying_}
-            if self.pool_ != "linear":
+            if "sharpness" in choose_pool("probabilities", self.pool_).parameters:
                 sharpness = pm.LogNormal("weights_sharpness", 0.0, SHARPNESS_SCALE)
                 options |= {"sharpness": sharpness, "offset_scale": OFFSET_SCALE}
             # Single precision absorbs the members' rounding, which depends on the order of their rows.

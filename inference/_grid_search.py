@@ -5,10 +5,13 @@ residuals, which is cheap. The best join the model; all variances are then fitte
 grids that the data no longer use are dropped. Each grid in the model proposes its neighbours.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, compress
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
@@ -16,6 +19,7 @@ from scipy.linalg import eigh
 from bmc_ppl.models._grid import Grid
 from bmc_ppl.models._tiling import Tiling, TooManyTilesError
 
+from ._chains import one_blas_thread
 from ._evidence import maximise_evidence
 from ._grid_moves import canonical, flattened, neighbours, openings, trend
 from ._summary import Summary, gram
@@ -30,6 +34,8 @@ EXACT = 1e-6
 # Scores are compared to this many decimals, so that rounding error never breaks a tie.
 DECIMALS = 6
 SIGNAL_TO_NOISE = np.logspace(-1, 9, 21)
+# With fewer rows, candidates are mostly Python's work, which threads cannot share.
+ROWS_FOR_THREADS = 2000
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class _Candidate:
         self.values, self.vectors = values[kept], vectors[:, kept]
 
     def score(self, residuals: NDArray) -> tuple[float, float, NDArray]:
-        """The gain in log marginal likelihood, the best prior variance, and the residuals left."""
+        """The gain in log marginal likelihood, the best prior variance, and the weights under it."""
         basis, weighted = self.tiling.basis(self.rows.X), self.rows.weights * residuals
         noise = weighted @ residuals / self.total
         projected = (basis.T @ weighted)[self.first :] @ self.vectors
@@ -73,7 +79,7 @@ class _Candidate:
         best = totals.argmax()
         weights = np.zeros(self.tiling.size)
         weights[self.first :] = self.vectors @ (projected / (self.values + 1 / ratios[best]))
-        return totals[best], ratios[best] * noise, residuals - basis @ weights
+        return totals[best], ratios[best] * noise, weights
 
 
 def search_grids(
@@ -92,16 +98,12 @@ def search_grids(
     candidates: dict[Grid, _Candidate | None] = {}
 
     def score(grids: Iterable[Grid]) -> dict[Grid, float]:
-        scores = {}
-        for grid in dict.fromkeys(canonical(grid, start.categorical) for grid in grids):
-            if grid not in candidates:
-                try:
-                    candidates[grid] = _Candidate(replace(start, grids=(grid,)), rows)
-                except TooManyTilesError:
-                    candidates[grid] = None
-            if (candidate := candidates[grid]) and grid not in model.tiling.grids:
-                scores[grid] = round(candidate.score(model.residuals)[0], DECIMALS)
-        return scores
+        named = dict.fromkeys(canonical(grid, start.categorical) for grid in grids)
+        new = [grid for grid in named if grid not in candidates]
+        candidates.update(zip(new, _each(partial(_candidate, start, rows), new, rows), strict=True))
+        usable = {grid: c for grid in named if (c := candidates[grid]) and grid not in model.tiling.grids}
+        gains = _each(lambda candidate: candidate.score(model.residuals)[0], list(usable.values()), rows)
+        return {grid: round(gain, DECIMALS) for grid, gain in zip(usable, gains, strict=True)}
 
     def improve(scores: dict[Grid, float]) -> _Model | None:
         # The logarithm pays for having looked at many.
@@ -130,6 +132,18 @@ def search_grids(
     return model.tiling, model.variances, model.noise
 
 
+def _candidate(start: Tiling, rows: _Rows, grid: Grid) -> _Candidate | None:
+    try:
+        return _Candidate(replace(start, grids=(grid,)), rows)
+    except TooManyTilesError:
+        return None
+
+
+def _each[T, R](function: Callable[[T], R], items: Sequence[T], rows: _Rows) -> list[R]:
+    with one_blas_thread(), ThreadPoolExecutor(joblib.cpu_count()) as threads:
+        return list((threads.map if len(rows.y) >= ROWS_FOR_THREADS else map)(function, items))
+
+
 def _fit(start: Tiling, rows: _Rows, variances: NDArray | None, noise: float | None) -> _Model:
     """Fit all variances together, and drop the grids that then do nothing, but never the trend."""
     tiling, basis = start.visit(rows.X)
@@ -156,10 +170,11 @@ def _pick(
         if gains[best] < least_gain or (size > room).any():
             del gains[best]
         elif best not in current:
-            gains[best], variance, left = best.score(residuals)
-            current[best] = variance, left
+            gains[best], variance, weights = best.score(residuals)
+            current[best] = variance, weights
         else:
-            added[best.tiling.grids[0]], residuals = current[best]
+            added[best.tiling.grids[0]], weights = current[best]
+            residuals = residuals - best.tiling.basis(best.rows.X) @ weights
             # A far weaker grid may only be patching what the joint fit will mend.
             least_gain = max(least_gain, gains.pop(best) / 20)
             room = room - size

@@ -1,0 +1,62 @@
+"""Time one of our calls beside its peers."""
+
+import gc
+import threading
+import timeit
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import matplotlib.pyplot as plt
+import psutil
+
+QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 0}
+SECONDS_BETWEEN_MEMORY_READINGS = 0.02
+# A peer that several jobs share runs once.
+_measured = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    """With ``work``, a call's time is divided by ``work(its result)``, such as its effective draws."""
+
+    name: str
+    ours: Callable
+    peers: dict[str, Callable]
+    work: Callable | None = None
+
+
+def report(job):
+    seconds, work, megabytes = measure(job.ours, job.work)
+    print(f"{job.name:54}{seconds:9.4f} s {megabytes:5.0f} MB", flush=True)
+    for name, peer in job.peers.items():
+        its_seconds, its_work, its_megabytes = _measured.get(peer) or measure(peer, job.work)
+        _measured[peer] = its_seconds, its_work, its_megabytes
+        ratio = its_seconds / its_work * work / seconds
+        print(f"    {name:50}{its_seconds:9.4f} s {its_megabytes:5.0f} MB {ratio:8.2f}", flush=True)
+
+
+def measure(call, work):
+    """Seconds, work done, and the peak growth of resident memory. A quick call's time is the best of more."""
+    gc.collect()
+    process, done = psutil.Process(), threading.Event()
+    older = set(process.children())
+    readings = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(SECONDS_BETWEEN_MEMORY_READINGS):
+            with suppress(psutil.NoSuchProcess):
+                children = [readings[0] + c.memory_full_info().uss for c in set(process.children()) - older]
+                readings.append(max([process.memory_info().rss, *children]))
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    started = timeit.default_timer()
+    result = call()
+    seconds = timeit.default_timer() - started
+    done.set()
+    watcher.join()
+    if seconds < 3:
+        seconds = min(seconds, *timeit.repeat(call, number=1, repeat=5 if seconds < 0.3 else 2))
+    plt.close("all")
+    return seconds, work(result) if work else 1, (max(readings) - readings[0]) / 1e6
