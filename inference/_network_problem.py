@@ -16,17 +16,22 @@ FEW_ROWS = 4
 def design(x: NDArray, x_scaling: Floats) -> Floats:
     """Scaled rows, after a column of ones."""
     x = x[:, None] if x.ndim == 1 else x
-    if x.shape[1] != x_scaling.shape[1]:
-        raise ValueError(
-            f"The network was built on {x_scaling.shape[1]} inputs, but its data has {x.shape[1]}."
-        )
+    _check_inputs(x_scaling.shape[1], x.shape[1])
     return np.column_stack([np.ones(len(x)), (x - x_scaling[0]) * x_scaling[1]])
+
+
+def _check_inputs(built_on: int, given: int) -> None:
+    """The compiled code checks no bounds."""
+    if given != built_on:
+        raise ValueError(f"The network was built on {built_on} inputs, but its data has {given}.")
 
 
 def curves(rows: Floats, hidden: Floats, output: Floats, y_scaling: Floats, mean: bool = False) -> Floats:
     """The networks at the rows of a `design`: (..., rows) for (..., nodes, terms) weights, or their mean."""
     *draws, nodes, terms = hidden.shape
-    hidden, output = hidden.reshape(-1, terms), output.reshape(-1, nodes + 1)
+    _check_inputs(terms - 1, rows.shape[1] - 1)
+    hidden = hidden.reshape(-1, terms)
+    output = output.reshape(len(hidden) // nodes, nodes + 1)
     output = output * (y_scaling[1] / (len(output) if mean else 1))
     if len(rows) <= FEW_ROWS:
         # A chunk of rows would be nearly all padding, so the nodes' inputs are the rows of a unit network.
@@ -65,6 +70,7 @@ class Problem:
         sigma, shape, scale, x, x_scaling, y_scaling, y, zeros, hidden_sd, output_sd, nu, *factors = arrays
         centre, spread = y_scaling = np.array(y_scaling, dtype=float)
         x = design(x, x_scaling)
+        _check_inputs(zeros.shape[1] - 1, x.shape[1] - 1)
         if len(y) != len(x) or any(np.size(values) not in (1, len(x)) for values in (sigma, nu, *factors)):
             raise ValueError(
                 f"The network has {len(x)} rows of inputs, but its targets, row weights or noise scales have "

@@ -95,6 +95,17 @@ def test_new_data_of_another_length_is_read():
     assert point["f_variance_log__"] < 0
 
 
+def test_data_of_another_width_is_refused():
+    wide = np.ones((25, 2))
+    with pm.Model() as model:
+        models.network("f", X[:, None], Y)
+        pm.set_data({"f_x": wide, "f_x_scaling": wide[:2]})
+    with pytest.raises(ValueError, match="built on 1 inputs"):
+        recognise(model)
+    with pytest.raises(ValueError, match="built on 1 inputs"):
+        curves(design(wide, wide[:2]), np.ones((3, 2)), np.ones(4), np.ones(2))
+
+
 @pytest.mark.parametrize(
     "add",
     [
