@@ -26,6 +26,7 @@ from ._intervals import mixture_interval
 from ._table import read_features, read_target, read_weights
 
 NAME = "network"
+ROWS_PER_JOB = 4096
 SAMPLE_OPTIONS = (
     "draws",
     "tune",
@@ -60,7 +61,8 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         ``draws`` (default 300 with bagging and 1000 without), ``tune`` (500), ``chains`` (4),
         ``progressbar`` and ``compute_convergence_checks``.
     n_jobs
-        How many chains run at once; -1 is one a core. Bagged chains go through joblib.
+        How many chains, or batches of rows to predict, run at once; -1 is one a core.
+        Bagged chains go through joblib.
     random_state
         The same seed gives the same fit for any ``n_jobs``, joblib backend and order of the rows.
 
@@ -127,7 +129,10 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """The mean of the network's draws at each row."""
-        return self._draws(self._inputs(X), mean=True)
+        inputs = self._inputs(X)
+        batches = list(gen_batches(len(inputs), ROWS_PER_JOB))
+        parallel = joblib.Parallel(self.n_jobs if len(batches) > 1 else 1, require="sharedmem")
+        return np.concatenate(parallel(joblib.delayed(self._draws)(inputs[rows], True) for rows in batches))
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The (rows, 2) equal-tailed interval that holds a new observation with probability ``prob``."""

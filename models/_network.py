@@ -18,7 +18,7 @@ STUDENT_NU = 4.0
 MAX_NODES = 200
 MAX_INPUTS = 2000
 MAX_WEIGHTS = 50_000  # inputs x nodes; 4,000 draws of that many take 1.6 GB
-MAX_ACTIVATIONS = 25_000_000  # rows x nodes; a chain's workspace takes about 50 bytes for each
+MAX_ACTIVATIONS = 25_000_000  # rows x nodes; a chain's workspace takes about 56 bytes for each
 # The variance's prior is worth one row whose error is this share of the target's spread.
 PRIOR_ERROR = 0.03
 

@@ -63,6 +63,12 @@ def test_intervals_are_the_quantiles_of_the_predictive_mixture(fit, prob):
     np.testing.assert_allclose(noise.cdf(z).mean((0, 1)), [[(1 - prob) / 2, (1 + prob) / 2]] * 3, rtol=1e-6)
 
 
+def test_predicting_in_batches_gives_the_mean_of_the_draws(fit, monkeypatch):
+    monkeypatch.setattr("bmc_ppl._bnn.ROWS_PER_JOB", 7)
+    new = np.linspace(0, 1, 23)[:, None]
+    np.testing.assert_allclose(fit.predict(new), fit.predict_draws(new).mean(("chain", "draw")))
+
+
 def test_the_trace_suits_the_model_and_the_users_rows(fit):
     assert fit.trace_["posterior"].attrs["bagged"] == "bootstrap"
     np.testing.assert_array_equal(fit.trace_["observed_data"]["network_observed"], Y)
