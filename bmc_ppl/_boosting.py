@@ -7,9 +7,11 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import gen_batches
 
 LEAF_PENALTY = 1.0
 ROW_SHARE = 0.6
+ROWS_PER_BLOCK = 256
 
 
 class ObliviousBoosting(ClassifierMixin, BaseEstimator):
@@ -49,9 +51,12 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: NDArray) -> NDArray:
+        trees = [
+            np.require(a, requirements=["C", "W"]) for a in (self.columns_, self.thresholds_, self.leaves_)
+        ]
         scores = np.tile(self.start_, (len(X), 1))
-        arrays = (X, self.columns_, self.thresholds_, self.leaves_)
-        _add_trees(*(np.require(array, requirements=["C", "W"]) for array in arrays), scores)
+        for rows in gen_batches(len(X), ROWS_PER_BLOCK):
+            _add_trees(np.array(X[rows].T, order="C"), *trees, scores[rows])
         return softmax(scores, axis=1)
 
     def predict(self, X: NDArray) -> NDArray:
@@ -188,11 +193,17 @@ def _best_cut(
 
 
 @njit(nogil=True, cache=True)
-def _add_trees(X: NDArray, columns: NDArray, thresholds: NDArray, leaves: NDArray, scores: NDArray) -> None:
-    for row in range(len(X)):
-        for tree in range(len(columns)):
-            leaf = 0
-            for level in range(columns.shape[1]):
-                leaf = 2 * leaf + (X[row, columns[tree, level]] > thresholds[tree, level])
-            for k in range(scores.shape[1]):
-                scores[row, k] += leaves[tree, leaf, k]
+def _add_trees(
+    by_column: NDArray, columns: NDArray, thresholds: NDArray, leaves: NDArray, scores: NDArray
+) -> None:
+    """A level compares a run of rows with one threshold, which vectorises."""
+    leaf = np.empty(len(scores), np.uint32)
+    for tree in range(len(columns)):
+        leaf[:] = 0
+        for level in range(columns.shape[1]):
+            values, threshold = by_column[columns[tree, level]], thresholds[tree, level]
+            for row in range(len(leaf)):
+                leaf[row] = 2 * leaf[row] + (values[row] > threshold)
+        for k in range(scores.shape[1]):
+            for row in range(len(leaf)):
+                scores[row, k] += leaves[tree, leaf[row], k]

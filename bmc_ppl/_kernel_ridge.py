@@ -3,14 +3,16 @@
 from typing import Self
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
-ROWS_PER_CHUNK = 2048
+from .inference._vector_math import exp
+
+ROWS_PER_CHUNK = 512
 JITTER = 1e-7
 
 
@@ -73,13 +75,24 @@ class KernelRidge(BaseEstimator):
         return factor, targets
 
     def _basis(self, X: NDArray) -> NDArray:
-        return 1 + rbf_kernel(X, self.centres_, gamma=self.gamma_)
+        products = np.asarray(X, dtype=float) @ self.centres_.T
+        _to_kernel(products, np.square(X).sum(axis=1), np.square(self.centres_).sum(axis=1), self.gamma_)
+        return products
 
     def _targets(self, y: NDArray, weights: NDArray) -> NDArray:
         raise NotImplementedError
 
     def _from_scores(self, scores: NDArray) -> NDArray:
         raise NotImplementedError
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+def _to_kernel(products: NDArray, row_squares: NDArray, centre_squares: NDArray, gamma: float) -> None:
+    """In place, and in one pass where scikit-learn's ``rbf_kernel`` takes several."""
+    for row in range(len(products)):
+        line, square = products[row], row_squares[row]
+        for centre in range(len(line)):
+            line[centre] = 1 + exp(gamma * (2 * line[centre] - square - centre_squares[centre]))
 
 
 class KernelRidgeClassifier(ClassifierMixin, KernelRidge):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ._alignment import line_up, row_dims
 from ._estimator import MAX_DRAWN_VALUES
@@ -49,10 +48,12 @@ def mix_predictions(
     picks = [np.resize(rng.permutation(len(draws)), count) for draws in flat]
     mixed = np.empty((count, rows, outcome), dtype=np.result_type(*flat))
     for chunk, local in weights.local_weights(covariates, rows):
-        chosen = _choose(local, rng)
+        # Each member overwrites the rows whose threshold lies beyond the weight of those before it.
+        threshold, before = rng.random((count, chunk.stop - chunk.start)), np.zeros(())
         for place, draws in enumerate(flat):
-            draw, row = np.nonzero(chosen == place)
-            mixed[draw, chunk.start + row] = draws[picks[place][draw], chunk.start + row]
+            beyond = (threshold >= before)[..., None]
+            mixed[:, chunk] = np.where(beyond, draws[picks[place], chunk], mixed[:, chunk])
+            before = before + local[..., place]
 
     coords = {
         name: coord for name, coord in first.coords.items() if coord.dims and set(coord.dims) <= set(dims)
@@ -84,8 +85,3 @@ def _predictive(name: Any, member: Any, var_name: str | None, group: str) -> xr.
             f"Member {name!r} must be a trace, a DataArray with a `draw` dimension, or a (draws, rows) array."
         )
     return member
-
-
-def _choose(weights: NDArray, rng: np.random.Generator) -> NDArray:
-    threshold = rng.random(weights.shape[:2])[..., None]
-    return (weights[..., :-1].cumsum(axis=-1) <= threshold).sum(axis=-1)

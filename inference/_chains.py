@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
@@ -53,9 +53,11 @@ def check_run_lengths(draws: int, tune: int | None, chains: int, cores: int | No
 _thread_pools = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """BLAS's own threads would compete with ours, and it rounds differently on more of them."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def run_chains(

@@ -5,13 +5,10 @@ residuals, which is cheap. The best join the model; all variances are then fitte
 grids that the data no longer use are dropped. Each grid in the model proposes its neighbours.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, compress
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
@@ -34,8 +31,6 @@ EXACT = 1e-6
 # Scores are compared to this many decimals, so that rounding error never breaks a tie.
 DECIMALS = 6
 SIGNAL_TO_NOISE = np.logspace(-1, 9, 21)
-# With fewer rows, candidates are mostly Python's work, which threads cannot share.
-ROWS_FOR_THREADS = 2000
 
 
 @dataclass(frozen=True)
@@ -82,6 +77,7 @@ class _Candidate:
         return totals[best], ratios[best] * noise, weights
 
 
+@one_blas_thread()
 def search_grids(
     start: Tiling, X: NDArray, y: NDArray, row_weights: NDArray
 ) -> tuple[Tiling, NDArray, float]:
@@ -98,12 +94,16 @@ def search_grids(
     candidates: dict[Grid, _Candidate | None] = {}
 
     def score(grids: Iterable[Grid]) -> dict[Grid, float]:
-        named = dict.fromkeys(canonical(grid, start.categorical) for grid in grids)
-        new = [grid for grid in named if grid not in candidates]
-        candidates.update(zip(new, _each(partial(_candidate, start, rows), new, rows), strict=True))
-        usable = {grid: c for grid in named if (c := candidates[grid]) and grid not in model.tiling.grids}
-        gains = _each(lambda candidate: candidate.score(model.residuals)[0], list(usable.values()), rows)
-        return {grid: round(gain, DECIMALS) for grid, gain in zip(usable, gains, strict=True)}
+        scores = {}
+        for grid in dict.fromkeys(canonical(grid, start.categorical) for grid in grids):
+            if grid not in candidates:
+                try:
+                    candidates[grid] = _Candidate(replace(start, grids=(grid,)), rows)
+                except TooManyTilesError:
+                    candidates[grid] = None
+            if (candidate := candidates[grid]) and grid not in model.tiling.grids:
+                scores[grid] = round(candidate.score(model.residuals)[0], DECIMALS)
+        return scores
 
     def improve(scores: dict[Grid, float]) -> _Model | None:
         # The logarithm pays for having looked at many.
@@ -130,18 +130,6 @@ def search_grids(
             break
         model = better
     return model.tiling, model.variances, model.noise
-
-
-def _candidate(start: Tiling, rows: _Rows, grid: Grid) -> _Candidate | None:
-    try:
-        return _Candidate(replace(start, grids=(grid,)), rows)
-    except TooManyTilesError:
-        return None
-
-
-def _each[T, R](function: Callable[[T], R], items: Sequence[T], rows: _Rows) -> list[R]:
-    with one_blas_thread(), ThreadPoolExecutor(joblib.cpu_count()) as threads:
-        return list((threads.map if len(rows.y) >= ROWS_FOR_THREADS else map)(function, items))
 
 
 def _fit(start: Tiling, rows: _Rows, variances: NDArray | None, noise: float | None) -> _Model:

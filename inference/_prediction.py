@@ -99,22 +99,25 @@ class PoolDraws:
         )
 
     def local_weights(self, covariates: Any, rows: int) -> Iterator[tuple[slice, NDArray]]:
-        """Chunks of rows, each with its (draws, rows, members) weights."""
+        """Chunks of rows, each with its (draws, rows, members) weights: one row if they do not vary."""
         if self.varying and covariates is None:
             raise ValueError(f"These weights vary: give the rows' {list(self.varying.table)} as `varying`.")
         inputs = list(self.varying.data("", covariates).values()) if self.varying else []
         if inputs and len(inputs[0]) != rows:
             raise ValueError(f"`varying` has {len(inputs[0])} rows, but there are {rows} rows to predict.")
+        if not self.varying:
+            yield from ((chunk, self.weights[:, None]) for chunk in _chunks(rows, len(self.weights)))
+            return
         for chunk in _chunks(rows, self.weights.size):
-            weights = self.weights[:, None]
-            if self.varying:
-                weights = self.varying.row_weights(np, self.weights, [x[chunk] for x in inputs], self.effects)
+            weights = self.varying.row_weights(np, self.weights, [x[chunk] for x in inputs], self.effects)
             yield chunk, np.broadcast_to(weights, (len(weights), chunk.stop - chunk.start, weights.shape[2]))
 
     def mean_weights(self, covariates: Any, rows: int) -> NDArray:
         """Each row's posterior mean weights, (rows, members)."""
-        few = self.thinned() if self.varying else self.at(self.weights.mean(axis=0))
-        return np.concatenate([weights.mean(axis=0) for _, weights in few.local_weights(covariates, rows)])
+        if not self.varying:
+            return np.broadcast_to(self.weights.mean(axis=0), (rows, self.weights.shape[1]))
+        chunks = self.thinned().local_weights(covariates, rows)
+        return np.concatenate([weights.mean(axis=0) for _, weights in chunks])
 
     def predict(self, predictions: NDArray, covariates: Any = None) -> NDArray:
         """The pool's prediction under each draw: (chain, draw, rows), then any classes."""

@@ -1,5 +1,6 @@
 """Time one of our calls beside its peers."""
 
+import ctypes
 import gc
 import threading
 import timeit
@@ -39,15 +40,19 @@ def report(job):
 def measure(call, work):
     """Seconds, work done, and the peak growth of resident memory. A quick call's time is the best of more."""
     gc.collect()
+    with suppress(AttributeError):  # Otherwise glibc would reuse memory that is already resident.
+        ctypes.CDLL(None).malloc_trim(0)
     process, done = psutil.Process(), threading.Event()
     older = set(process.children())
     readings = [process.memory_info().rss]
 
     def watch():
         while not done.wait(SECONDS_BETWEEN_MEMORY_READINGS):
-            with suppress(psutil.NoSuchProcess):
-                children = [readings[0] + c.memory_full_info().uss for c in set(process.children()) - older]
-                readings.append(max([process.memory_info().rss, *children]))
+            readings.append(process.memory_info().rss)
+            if len(readings) % 25 == 0:  # Looking for new processes is slow enough to show in a time.
+                with suppress(psutil.NoSuchProcess):
+                    new = set(process.children()) - older
+                    readings[-1] += sum(child.memory_full_info().uss for child in new)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
@@ -10,13 +11,16 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from skops.io import dumps, get_untrusted_types, loads
 
 import bmc_ppl as bmc
+from bmc_ppl._boosting import ObliviousBoosting
 from bmc_ppl._columns import Column
 from bmc_ppl._encoding import Encoder, encode_dense
 from bmc_ppl._forests import FORESTS, is_plain_forest, predict_forest
+from bmc_ppl._kernel_ridge import KernelRidgeRegressor
 from bmc_ppl._packing import holds_trees
 from bmc_ppl._plain import TAG, from_plain, to_plain
 from bmc_ppl._table import Schema
@@ -88,6 +92,20 @@ def test_unlike_trees_are_not_packed():
         [[tree], [other]],
     ):
         assert not holds_trees(unlike)
+
+
+def test_the_kernel_is_scikit_learns():
+    fit = KernelRidgeRegressor(centres=30).fit(X, Y)
+    new = np.r_[X, 1e3 * X[:2]]
+    expected = (1 + rbf_kernel(new, fit.centres_, gamma=fit.gamma_)) @ fit.coefficients_
+    np.testing.assert_allclose(fit.predict(new), fit.mean_ + expected[:, 0])
+
+
+def test_boosting_in_blocks_adds_each_rows_leaves():
+    fit, new = ObliviousBoosting(5, depth=3, random_state=0).fit(X, Y), np.tile(X, (4, 1))
+    leaf = (new[:, fit.columns_] > fit.thresholds_) @ [4, 2, 1]
+    scores = fit.start_ + fit.leaves_[np.arange(5), leaf].sum(axis=1)
+    np.testing.assert_allclose(fit.predict_proba(new), softmax(scores, axis=1))
 
 
 def test_a_users_member_is_refitted_on_every_row():
