@@ -6,6 +6,7 @@ The plain forms are given their variances; BCMACRegressor finds its own within t
 
 import argparse
 import timeit
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,15 +45,22 @@ def comparisons(share):
 
     with pm.Model() as model:
         models.bcmac("f", X[:1000], y[:1000], tiles=7)
-        options = {"draws": int(1000 * share), "chains": 2, "random_seed": 0, "progressbar": False}
+        options = {
+            "draws": int(1000 * share),
+            "chains": 2,
+            "cores": 2,
+            "random_seed": 0,
+            "progressbar": False,
+        }
         inference.sample(**options)
+        pm.sample(**options | {"draws": 5, "tune": 5})
         peer = seconds_per_thousand_draws(lambda: pm.sample(**options))
         ours = seconds_per_thousand_draws(lambda: inference.sample(**options))
         yield "inference.sample, 1,000 effective draws", "pm.sample", ours, peer, 10
-        ours = seconds_per_thousand_draws(
-            lambda: pm.sample(step=inference.KalmanStep(model["f_weights"]), **options)
-        )
-        yield "KalmanStep, 1,000 effective draws", "pm.sample", ours, peer, 2
+        for parts in (["weights"], ["weights", "scale", "sigma"]):
+            step = inference.KalmanStep([model[f"f_{part}"] for part in parts])
+            ours = seconds_per_thousand_draws(partial(pm.sample, step=step, **options))
+            yield f"KalmanStep on {', '.join(parts)}", "pm.sample", ours, peer, 2
 
     X, _, y = noisy_sample(hartmann, 3, rows)
     ours = seconds(lambda: BCMACRegressor().fit(X, y), 2)

@@ -22,10 +22,12 @@ CASES += [(5000, 10, "sharpened"), (5000, 10, "geometric")]
 SET_UP = """
 import resource, time
 import pymc as pm
+from threadpoolctl import threadpool_limits
 from benchmarks.members import log_densities
 from bmc_ppl import inference, models
 with pm.Model() as model:
     models.combination("w", log_densities({rows}, {members}))
+threadpool_limits(1)
 started = time.perf_counter()
 {call}
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)

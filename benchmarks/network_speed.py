@@ -18,6 +18,7 @@ from arviz_stats.base import array_stats
 from sklearn.datasets import make_friedman1
 
 from benchmarks.datasets import read_table
+from benchmarks.features.timing import nuts
 from bmc_ppl import BNNRegressor, inference, models
 from bmc_ppl.inference._network_problem import curves, design
 
@@ -50,7 +51,7 @@ def estimator(X, y, **options):
 
 
 SAMPLERS = {
-    "pm.sample": through(lambda **options: pm.sample(cores=2, **options)),
+    "pm.sample": through(lambda **options: nuts(pm.modelcontext(None), **options)),
     "inference.sample": through(inference.sample),
     "NetworkStep": through(lambda **options: pm.sample(step=inference.NetworkStep(), cores=2, **options)),
     "BNNRegressor": estimator,

@@ -14,7 +14,7 @@ from ._encoding import Encoder, Encoding, Rows
 from ._members import Fit, Member, adopt, blaming, fit_holding_out, fit_member
 from ._splits import Split, is_k_fold
 from ._table import Schema
-from .inference._chains import one_blas_thread
+from .inference._blas import one_blas_thread
 
 # Whole weights become repeated rows if that makes at most this many times the rows, or this many rows.
 MAX_REPEATS, FEW_ROWS = 5, 10_000

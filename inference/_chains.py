@@ -4,16 +4,15 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from numbers import Integral
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 from rich.progress import Progress
-from threadpoolctl import ThreadpoolController
+
+from ._blas import one_blas_thread
 
 type Arrays = dict[str, NDArray]
 
@@ -48,16 +47,6 @@ def check_run_lengths(draws: int, tune: int | None, chains: int, cores: int | No
         least = 0 if name == "tune" else 1
         if value is not None and not (isinstance(value, Integral) and value >= least):
             raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-
-
-_thread_pools = cache(ThreadpoolController)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS's own threads would compete with ours, and it rounds differently on more of them."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 def run_chains(

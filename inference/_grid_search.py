@@ -16,7 +16,7 @@ from scipy.linalg import eigh
 from bmc_ppl.models._grid import Grid
 from bmc_ppl.models._tiling import Tiling, TooManyTilesError
 
-from ._chains import one_blas_thread
+from ._blas import one_blas_thread
 from ._evidence import maximise_evidence
 from ._grid_moves import canonical, flattened, neighbours, openings, trend
 from ._summary import Summary, gram

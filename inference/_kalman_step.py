@@ -12,6 +12,8 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
 
+from ._blas import one_blas_thread
+from ._collapsed import Collapsed, Scales, Spectrum
 from ._graph import Inputs, current_value, parents
 from ._kalman import Posterior, update_from_sums
 from ._linear_gaussian import Likelihood, Rows, condition, read_linear_gaussian
@@ -29,7 +31,9 @@ class KalmanStep(BlockedStep):
     Parameters
     ----------
     vars
-        The weights: one variable.
+        The weights. After them may come half-normal variables that are the prior's scale or, under one
+        likelihood, the noise's. The step then draws those with the weights integrated out, which mixes far
+        better than NUTS on them.
     model
         Default: the model of the enclosing ``with`` block.
     rng
@@ -55,22 +59,48 @@ class KalmanStep(BlockedStep):
     ) -> None:
         model = pm.modelcontext(model)
         self.vars = get_value_vars_from_user_vars(vars, model)
-        if len(self.vars) != 1:
-            raise ValueError("KalmanStep draws one vector of weights. Give each vector a step of its own.")
+        weights, *scales = (model.values_to_rvs[value] for value in self.vars)
         self.rng = get_random_generator(rng)
-        self._problem = read_linear_gaussian(model, model.values_to_rvs[self.vars[0]])
-        expressions = list(dict.fromkeys(self._problem.expressions))
+        self._problem = read_linear_gaussian(model, weights)
+        found = Scales.find(model, self._problem, scales) if scales else Scales({}, {})
+        if found is None:
+            raise ValueError(
+                "KalmanStep draws one vector of weights, and after it only half-normal variables that are "
+                "nothing but its prior's scale or its one likelihood's. Leave the others to NUTS, and give "
+                "each vector a step of its own."
+            )
+        self._scales = found
+        self._scale_names = {place: model.rvs_to_values[rv].name for place, rv in found.variables.items()}
+        self._spectrum: Spectrum | None = None
+        needed = dict.fromkeys(self._problem.expressions + found.width_expressions)
+        expressions = [expression for expression in needed if expression not in found.units]
         self._varying = Inputs(model, [e for e in expressions if parents(model, [e])])
         self._fixed = [e for e in expressions if e not in self._varying.expressions]
         self._data = [v for v in graph_inputs(self._fixed) if isinstance(v, SharedVariable)]
         self._seen: list[NDArray] | None = None
 
+    @one_blas_thread()
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
-        return {**point, self.vars[0].name: self._posterior(point).draw(self.rng, 1)[0]}, [{}]
+        if not self._scale_names:
+            return {**point, self.vars[0].name: self._posterior(point).draw(self.rng, 1)[0]}, [{}]
+        values, (term,) = self._values_at(point), self._problem.likelihoods
+        mean, root = self._problem.prior(values.__getitem__)
+        basis, rows = self._basis(term, values, len(mean)), term.rows(values.__getitem__)
+        collapsed = Collapsed(mean, root, basis, rows, self._spectrum)
+        self._spectrum = collapsed.spectrum
+        position = self._scales.placed([point[name] for name in self._scale_names.values()])
+        widths = self._scales.placed([values[width] for width in self._scales.width_expressions])
+        (weights,) = collapsed.draw_weights(self.rng, collapsed.move_scales(self.rng, position, 1, widths))
+        scales = {name: np.array(position[place]) for place, name in self._scale_names.items()}
+        return {**point, **scales, self.vars[0].name: weights}, [{}]
+
+    def _values_at(self, point: PointType) -> dict[TensorVariable, NDArray]:
+        self._read_data()
+        varying = dict(zip(self._varying.expressions, self._varying(point), strict=True))
+        return self._values | varying | self._scales.units
 
     def _posterior(self, point: PointType) -> Posterior:
-        self._read_data()
-        values = self._values | dict(zip(self._varying.expressions, self._varying(point), strict=True))
+        values = self._values_at(point)
         mean, root = self._problem.prior(values.__getitem__)
         size, terms = len(mean), self._problem.likelihoods
         rows = [term.rows(values.__getitem__) for term in terms]

@@ -12,7 +12,8 @@ from arviz_stats.base import array_stats
 from pymc.util import get_random_generator
 from rich.progress import Progress
 
-from ._chains import check_run_lengths, one_blas_thread
+from ._blas import one_blas_thread
+from ._chains import check_run_lengths
 from ._convergence import warn_if_unconverged
 from ._cycles import MIN_CYCLES, Cycles, check_cycles, cycles_to_forget
 from ._network_algebra import Floats, Target

@@ -8,6 +8,7 @@ from pymc.blocking import PointType, StatsType
 from pymc.step_methods.compound import BlockedStep, StepMethodState
 from pymc.util import get_random_generator
 
+from ._blas import one_blas_thread
 from ._graph import Inputs
 from ._network_algebra import Target
 from ._network_chain import Chain
@@ -96,6 +97,7 @@ class NetworkStep(BlockedStep):
             self._posterior, self._seen = (problem, problem.target()), seen
         return self._posterior
 
+    @one_blas_thread()
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         problem, target = self._posterior_at(point)
         hidden, output, *log_variance = (np.array(point[v.name], dtype=float, order="C") for v in self.vars)

@@ -12,6 +12,7 @@ from pymc.util import get_random_generator
 from bmc_ppl.models._pooled import PooledRV
 from bmc_ppl.models._weighted import unweighted
 
+from ._blas import blas_shared_by
 from ._candidate_sampler import recognise as recognise_candidates
 from ._chains import Sampler, check_run_lengths, run_chains
 from ._compiling import announcing_compiles
@@ -63,17 +64,19 @@ def sample(
     started = time.perf_counter()
     sampler = None if kwargs else find_sampler(model)
     if sampler is None:
-        return pm.sample(
-            draws,
-            tune=tune,
-            chains=chains,
-            cores=cores or min(chains, joblib.cpu_count()),
-            random_seed=random_seed,
-            progressbar=progressbar,
-            compute_convergence_checks=compute_convergence_checks,
-            model=_frozen(model, kwargs),
-            **kwargs,
-        )
+        cores = min(chains, cores or joblib.cpu_count())
+        with blas_shared_by(1 if "blas_cores" in kwargs else cores):
+            return pm.sample(
+                draws,
+                tune=tune,
+                chains=chains,
+                cores=cores,
+                random_seed=random_seed,
+                progressbar=progressbar,
+                compute_convergence_checks=compute_convergence_checks,
+                model=_frozen(model, kwargs),
+                **kwargs,
+            )
 
     tune = sampler.default_tune if tune is None else tune
     rngs = get_random_generator(random_seed).spawn(chains)

@@ -19,6 +19,7 @@ from rich.progress import Progress
 
 from ._bagged import bagged
 from ._bagged_chain import BaggedChain, Resamples, StepChain, concatenate
+from ._blas import one_blas_thread
 from ._bootstrap_step import BootstrapStep
 from ._chains import Arrays, check_run_lengths
 from ._compiling import announcing_compiles
@@ -108,7 +109,11 @@ def sample_bagged(
     # Python steps hold the GIL, so threads would not help them.
     n_jobs = cores or (None if isinstance(states[0], StepChain) else joblib.cpu_count())
 
-    with joblib.Parallel(n_jobs, prefer="threads") as parallel, Progress(disable=not progressbar) as progress:
+    with (
+        one_blas_thread(),  # Threads restore the limit in any order, so it is held around them all.
+        joblib.Parallel(n_jobs, prefer="threads") as parallel,
+        Progress(disable=not progressbar) as progress,
+    ):
 
         def on_every_chain(method: Callable, *arguments: int) -> Sequence:
             states[:], results = zip(
@@ -144,6 +149,7 @@ def sample_bagged(
     return trace
 
 
+@one_blas_thread()
 def _advance(state: BaggedChain, method: Callable, arguments: tuple) -> tuple[BaggedChain, Any]:
     return state, method(state, *arguments)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._blas import one_blas_thread
 from ._pool_likelihood import Design, log_likelihood
 
 NEWTON_STEPS = 60
@@ -39,6 +40,7 @@ class Surrogate(NamedTuple):
     spread: NDArray[np.float64]
 
 
+@one_blas_thread()
 def fit_surrogate(design: Design, prior: Prior, start: NDArray | None = None) -> Surrogate:
     """Expand at the mode in log-weight space, which is near the mean, and inside the simplex."""
     members = len(prior.concentration)

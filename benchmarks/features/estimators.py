@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pymc as pm
 from scipy.special import expit
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.datasets import make_friedman3
@@ -22,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import bmc_ppl as bmc
 from benchmarks.bcmac_peers import gaussian_process
-from benchmarks.features.timing import QUIET, Job
+from benchmarks.features.timing import QUIET, Job, nuts
 from bmc_ppl._encoding import Encoder
 from bmc_ppl._library import default_classifiers, default_regressors
 from bmc_ppl._table import read_features
@@ -98,9 +97,10 @@ def networks(many):
         bmc.BNNRegressor(bagging=None, sample_kwargs=options),
         MLPRegressor(hidden_layer_sizes=(12,)),
     )
-    pm.sample(model=ours.fit(*table(50)).model_, **options | {"draws": 1, "tune": 1})
+    ours.fit(*table(50))
     for rows in (300, 2000):
         X, y = table(rows)
+        sample_its_model(ours.fit(X, y), options | {"draws": 1, "tune": 1})  # Warms its compiler's cache.
         peers = {
             "pm.sample, for as many draws": partial(sample_its_model, ours, options),
             "MLPRegressor" + POINT: partial(point.fit, X, y),
@@ -117,7 +117,7 @@ def networks(many):
 
 
 def sample_its_model(fit, options):
-    return pm.sample(model=fit.model_, cores=2, **options)
+    return nuts(fit.model_, **options)
 
 
 def predictions(name, ours, peers, many):

@@ -13,7 +13,7 @@ from scipy import stats
 
 import bmc_ppl as bmc
 from benchmarks.features.estimators import table
-from benchmarks.features.timing import QUIET, Job
+from benchmarks.features.timing import QUIET, Job, nuts
 from bmc_ppl._plain import own_kind
 
 
@@ -92,9 +92,9 @@ def blends(fit, X, y):
 
     def compare_and_sample():
         scores = np.column_stack([az.loo(trace, pointwise=True).elpd_i for trace in traces.values()])
-        with pm.Model():
+        with pm.Model() as model:
             pm.Potential("fit", pm.math.log(np.exp(scores) @ pm.Dirichlet("w", np.ones(3))).sum())
-            return pm.sample(chains=4, cores=2, **QUIET)
+            return nuts(model, chains=4, **QUIET)
 
     peers = {
         "az.loo and pm.sample": compare_and_sample,

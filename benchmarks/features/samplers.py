@@ -5,18 +5,18 @@ from functools import partial
 import numpy as np
 import pymc as pm
 from arviz_stats.base import array_stats
+from threadpoolctl import threadpool_limits
 
 from benchmarks import bagging_models
 from benchmarks.features.estimators import table
-from benchmarks.features.timing import QUIET, Job
+from benchmarks.features.timing import QUIET, Job, nuts
 from benchmarks.members import class_probabilities, log_densities
 from benchmarks.varying import two_members
 from bmc_ppl import combine, inference, models
 from bmc_ppl.inference._sample import find_sampler
 
 OPTIONS = {"chains": 2, "cores": 2, **QUIET}
-FROZEN = {"compile_kwargs": {"freeze_model": True}}
-PEER = "pm.sample, data frozen"
+PEER = "pm.sample"
 
 
 def jobs():
@@ -26,7 +26,10 @@ def jobs():
         X, y = table(rows)
         with pm.Model() as model:
             models.bcmac("f", X[:, 1:3], y, tiles=5)
-        yield from doors(f"bcmac, {rows:,}", model, inference.KalmanStep(model["f_weights"], model=model))
+        step = inference.KalmanStep(
+            [model[f"f_{name}"] for name in ("weights", "scale", "sigma")], model=model
+        )
+        yield from doors(f"bcmac, {rows:,}", model, step)
     for rows in (100, 1000):
         with pm.Model() as model:
             models.network("f", *table(rows), hidden=6)
@@ -48,7 +51,7 @@ def warmed(sample):
 
 
 def doors(name, model, step, judged=lambda posterior: posterior, **others):
-    peers = {PEER: warmed(partial(pm.sample, model=model, **FROZEN, **OPTIONS))}
+    peers = {PEER: warmed(partial(nuts, model, **OPTIONS))}
     calls = {"inference.sample": partial(inference.sample, model, **OPTIONS), **others}
     calls[type(step).__name__] = partial(pm.sample, model=model, step=step, **OPTIONS)
     for door, call in calls.items():
@@ -70,7 +73,7 @@ def combinations(rows):
     with pm.Model() as model:
         models.combination("w", scores, varying=covariates)
     ours = warmed(partial(inference.sample, model, **OPTIONS))
-    peer = warmed(partial(pm.sample, model=model, **FROZEN, **OPTIONS))
+    peer = warmed(partial(nuts, model, **OPTIONS))
     yield Job(f"varying weights, {rows:,} x 2: inference.sample", ours, {f"{PEER}, which it calls": peer})
 
 
@@ -79,6 +82,7 @@ def bagging(rows):
     model = bagging_models.logistic(rows)
     resamples, bagged = bagging_models.resamples(model, 20), inference.bagged(model)
 
+    @threadpool_limits.wrap(1)
     def loop(**options):
         copy = model.copy()
         for data in resamples[: 1 if options else None]:

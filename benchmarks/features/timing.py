@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
 import psutil
+import pymc as pm
+from threadpoolctl import threadpool_limits
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 0}
 SECONDS_BETWEEN_MEMORY_READINGS = 0.02
@@ -25,6 +27,12 @@ class Job:
     ours: Callable
     peers: dict[str, Callable]
     work: Callable | None = None
+
+
+def nuts(model, **options):
+    """``pm.sample`` at its quickest: its data frozen, and no BLAS threads to compete with its chains."""
+    with threadpool_limits(1):
+        return pm.sample(model=model, compile_kwargs={"freeze_model": True}, **{"cores": 2, **options})
 
 
 def report(job):

@@ -173,6 +173,30 @@ def test_nuts_with_and_without_the_step_agrees_with_the_compiled_sampler(weighte
     assert_same_moments(trace.posterior["f_weights"][..., -14:], compiled.posterior["f_weights"][..., -14:])
 
 
+def test_the_step_with_its_scales_agrees_with_nuts_when_other_variables_move():
+    with pm.Model() as model:
+        level = pm.Normal("level", 1.0, 0.3)
+        scale, sigma = pm.HalfNormal("scale", pt.exp(-level)), pm.HalfNormal("sigma")
+        models.bcmac("f", X, Y, layers=3, tiles=4, mean=level, scale=scale, sigma=sigma, row_weights=COUNTS)
+        options = {"chains": 2, "cores": 1, "tune": 300, "random_seed": 0, "quiet": True}
+        expected = pm.sample(**options).posterior
+        found = pm.sample(step=inference.KalmanStep([model["f_weights"], sigma, scale]), **options).posterior
+    for name in ("level", "scale", "sigma", "f_weights"):
+        assert_same_moments(found[name], expected[name])
+
+
+@pytest.mark.parametrize("other", ["both", "read elsewhere", "in the mean", "lognormal", "vector"])
+def test_a_scale_that_cannot_be_collapsed_is_refused(other):
+    with pm.Model():
+        scale = pm.LogNormal("scale") if other == "lognormal" else pm.HalfNormal("scale")
+        w = pm.Normal("w", scale if other == "in the mean" else 0, scale, shape=4)
+        pm.Normal("y", BASIS @ w, scale if other == "both" else 1.0, observed=Y)
+        if other == "read elsewhere":
+            pm.Normal("more", scale, observed=2.0)
+        with pytest.raises(ValueError, match="Leave the others to NUTS"):
+            inference.KalmanStep([w, pm.Normal("v", shape=2) if other == "vector" else scale])
+
+
 def test_beside_the_bootstrap_step_in_spawned_processes():
     with pm.Model() as model:
         w = pm.Normal("w", 0, 2, shape=4)
