@@ -37,7 +37,7 @@ def fit_ours(path: Path, fold: int, chains: int) -> dict:
     codes = pd.Index(fit.classes_).get_indexer(y)
     return {
         "held_out": fit.held_out_.to_numpy(),
-        "new": fit._floored(fit._inputs(X.iloc[test])),
+        "new": fit._inputs(X.iloc[test]).values,
         "y_train": codes[train],
         "y_test": codes[test],
         "floor": fit.class_noise_,

@@ -102,6 +102,10 @@ class EnsembleEstimator(BayesianEstimator):
     def _sample(self, seed: int, **defaults: Any) -> xr.DataTree:
         return super()._sample(seed, **(NUTS_OPTIONS if self.varying_ else {}), **defaults)
 
+    def _sample_options(self, seed: int) -> dict[str, Any]:
+        # Predicting needs every variable, so none may be left out of the trace.
+        return {key: value for key, value in super()._sample_options(seed).items() if key != "var_names"}
+
     def _keep(self, trace: xr.DataTree, exact_mean: NDArray | None = None) -> None:
         """Set ``trace_`` and ``weights_``."""
         mean = (

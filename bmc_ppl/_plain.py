@@ -74,15 +74,9 @@ def from_plain(value: Any) -> Any:
     if kind in FOREIGN:
         return FOREIGN[kind][2](*fields)
     instance = object.__new__(resolve_name(OWN_CLASSES[kind]))
-    vars(instance).update(_migrated(kind, fields))
+    # A class whose fields have changed migrates them in `__setstate__`, which also serves pickles.
+    getattr(instance, "__setstate__", vars(instance).update)(fields)
     return instance
-
-
-def _migrated(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields of today's class, from those of any format version."""
-    if kind == "BMCRegressor" and "slope_scale" not in fields:  # Version 1 had no slope.
-        return fields | {"slope_scale": 0.0} | ({"slope_scale_": 0.0} if "scored_" in fields else {})
-    return fields
 
 
 def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:

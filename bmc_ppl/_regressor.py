@@ -38,12 +38,13 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         A list of (name, scikit-learn regressor) pairs; or None, a library of forests, boosting, linear and
         kernel learners that is sized to the data.
     method
-        ``"bmc"``: a Dirichlet-weighted mean. ``"bma"``: one member is right. ``"equal"``: the plain mean.
+        ``"bmc"``: a Dirichlet-weighted mean, with a slope. ``"bma"``: one member is right. ``"equal"``: the
+        plain mean.
     noise
         ``"normal"``, or ``"student"`` for outliers.
     slope_scale
-        For ``"bmc"``: prior scale of the log of a slope that stretches the weighted mean about the outcome's
-        median, which undoes shrinkage that the members share. 0 leaves it out.
+        For ``"bmc"`` with Normal noise: prior scale of the log of a slope that stretches the weighted mean
+        about the outcome's median, which undoes shrinkage that the members share. 0 leaves it out.
     noise_trend
         For intervals: prior scale of the log noise scale's dependence on the mean. 0 keeps it constant.
     concentration, cv, varying, sample_kwargs, n_jobs, random_state
@@ -114,7 +115,9 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             self.scored_ = self._fit_members(members, training, groups, seed)
 
             # The model is rebuilt on demand, and must not follow a later `set_params`.
-            self.method_, self.pool_, self.slope_scale_ = self.method, self.noise, self.slope_scale
+            self.method_, self.pool_ = self.method, self.noise
+            # Student-t noise would rather fit tied outcomes exactly, with a slope of 0, than fit the rest.
+            self.slope_scale_ = self.slope_scale if self.noise == "normal" else 0.0
             self._keep(self._sample(seed))
             self.noise_trace_ = self._sample_noise(seed)
         return self
@@ -189,6 +192,10 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             f"Weights and each member's error, from {len(self.scored_):,} held-out rows. {MEMBERS_FIXED}",
             table,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        before_slopes = {"slope_scale": 0.0} | ({"slope_scale_": 0.0} if "scored_" in state else {})
+        super().__setstate__(before_slopes | state)
 
 
 def _rounded(scored: xr.DataArray) -> xr.DataArray:

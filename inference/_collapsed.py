@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import HalfNormalRV
+from scipy.linalg.lapack import dpstrf
 
 from ._graph import children, current_value, parents
 from ._linear_gaussian import LinearGaussian, Rows
@@ -59,14 +60,22 @@ class Scales:
 
 
 class Spectrum:
-    """The eigenvectors of H'WH, in units of the prior's ``root``."""
+    """The eigenvectors of H'WH, in units of the prior's ``root``.
+
+    They come from a square root of it whose rank is judged on columns of equal length. Beside a column of
+    timestamps, an ordinary column's eigenvalue would otherwise be lost in rounding.
+    """
 
     def __init__(self, basis: Basis, precision: NDArray, root: NDArray) -> None:
         self.basis, self.precision, self.root = basis, precision, root
-        values, vectors = np.linalg.eigh(gram(basis, precision) * np.outer(root, root))
-        self.directions = root[:, None] * vectors
-        self.seen = values > len(values) * np.finfo(float).eps * values[-1]
-        self.values = np.where(self.seen, values, 0.0)
+        products = gram(basis, precision)
+        lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
+        factor, pivots, rank, _ = dpstrf(products / np.outer(lengths, lengths))
+        square_root = np.triu(factor[:rank])[:, pivots.argsort()] * (lengths * root)
+        _, singular, vectors = np.linalg.svd(square_root)
+        self.directions = root[:, None] * vectors.T
+        self.values = np.pad(singular**2, (0, len(root) - rank))
+        self.seen = self.values > 0
 
     def suits(self, basis: Basis, precision: NDArray, root: NDArray) -> bool:
         same = np.array_equal(precision, self.precision) and np.array_equal(root, self.root)

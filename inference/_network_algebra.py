@@ -11,16 +11,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from ._jit import OPTIONS, compiled
 from ._network_lanes import load, store, total
 
 type Floats = NDArray[np.float64]
 
-# NaN must stay NaN, since that is how a diverging trajectory is rejected.
-_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-compiled = njit(**_OPTIONS)
-inlined = njit(**_OPTIONS, forceinline=True)
+inlined = njit(**OPTIONS, forceinline=True)
 # Numba optimises a function again inside each level of its callers, so moves are pasted into the cycle.
-move = njit(**_OPTIONS, inline="always")
+move = njit(**OPTIONS, inline="always")
 
 CHUNK_ROWS = 32
 REGISTER_ROWS = 8
@@ -167,13 +165,6 @@ def fill_features(x: Floats, y: Floats, root_precision: Floats, hidden: Floats, 
 def add_scaled(sums: Floats, factor: float, values: Floats) -> None:
     for i in range(sums.size):
         sums.flat[i] += factor * values.flat[i]
-
-
-@compiled
-def copy(values: Floats, destination: Floats) -> None:
-    """Slice assignment, without the seconds that Numba spends compiling its error message."""
-    for i in range(values.size):
-        destination.flat[i] = values.flat[i]
 
 
 @compiled

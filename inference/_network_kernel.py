@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ._jit import compiled, copy
 from ._network_algebra import (
     Floats,
     Target,
     Workspace,
     add_curves,
     add_scaled,
-    compiled,
-    copy,
     fill_features,
     include,
     move,

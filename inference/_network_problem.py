@@ -10,7 +10,7 @@ from ._network_algebra import Floats, Target, add_curves, in_chunks
 from ._network_kernel import State
 
 MONITORED_ROWS = 12
-FEW_ROWS = 4
+ROWS_WITHOUT_CHUNKS = 4
 
 
 def design(x: NDArray, x_scaling: Floats) -> Floats:
@@ -33,7 +33,7 @@ def curves(rows: Floats, hidden: Floats, output: Floats, y_scaling: Floats, mean
     hidden = hidden.reshape(-1, terms)
     output = output.reshape(len(hidden) // nodes, nodes + 1)
     output = output * (y_scaling[1] / (len(output) if mean else 1))
-    if len(rows) <= FEW_ROWS:
+    if len(rows) <= ROWS_WITHOUT_CHUNKS:
         # A chunk of rows would be nearly all padding, so the nodes' inputs are the rows of a unit network.
         inputs = (rows @ hidden.T).reshape(-1, 1)
         activations = _evaluate(inputs, np.ones((1, 1)), np.array([[0.0, 1.0]]), 1)

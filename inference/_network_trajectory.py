@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ._jit import compiled, copy
 from ._network_algebra import (
     Floats,
     Target,
     Workspace,
     add_scaled,
-    compiled,
-    copy,
     energy,
     fill_features,
     fill_gradient,

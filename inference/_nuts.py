@@ -10,6 +10,8 @@ import numpy as np
 from numba import njit, types
 from numpy.typing import NDArray
 
+from ._jit import copy
+
 type Vector = NDArray[np.float64]
 type Matrix = NDArray[np.float64]
 # (position, row counts, data) -> the log density followed by its gradient
@@ -26,13 +28,6 @@ _vector, _matrix = types.float64[::1], types.float64[:, ::1]
 DENSITY = types.UniTuple(_vector, 1)(_vector, _vector, _vector)
 
 kernel = njit(nogil=True, cache=True, error_model="numpy")
-
-
-@kernel
-def _assign(target: Vector, source: Vector) -> None:
-    # Slice assignment takes seconds to compile.
-    for i in range(len(target)):
-        target[i] = source[i]
 
 
 @kernel
@@ -112,19 +107,19 @@ def _transition(
             accepted += np.exp(min(gain, 0.0))
             new_log_weight = np.logaddexp(new_log_weight, gain)
             if rng.random() < np.exp(gain - new_log_weight):
-                _assign(candidate, q)
+                copy(q, candidate)
                 candidate_value = leaf_value
             for level in range(depth):
                 if leaf % (2 << level) == 0:
-                    _assign(firsts[level], p)
-                    _assign(sums[level], total)
+                    copy(p, firsts[level])
+                    copy(total, sums[level])
             for i in range(size):
                 total[i] += p[i]
             for level in range(depth):
                 if (leaf + 1) % (2 << level) == 0 and _turning(firsts[level], p, total, sums[level]):
                     return value, accepted / steps, steps, False
         if rng.random() < np.exp(new_log_weight - log_weight):
-            _assign(position, candidate)
+            copy(candidate, position)
             value = candidate_value
         log_weight = np.logaddexp(log_weight, new_log_weight)
         if _turning(work[MOMENTUM], work[3 + MOMENTUM], total, zero):
@@ -169,7 +164,7 @@ def advance(
         if draw == 0 or len(counts) > 1:
             value = density(position, resample, data)[0]
         if not np.isfinite(value[0]):
-            _assign(position, refuge)
+            copy(refuge, position)
             value = density(position, resample, data)[0]
         stat = stats[draw]
         for _ in range(cycles):
@@ -178,6 +173,6 @@ def advance(
             )
             stat[LP], stat[ACCEPTANCE], stat[DIVERGING] = value[0], accepted, diverged
             stat[STEPS] += steps
-        _assign(positions[draw], position)
-        _assign(gradients[draw], value[1:])
+        copy(position, positions[draw])
+        copy(value[1:], gradients[draw])
     return positions, gradients, stats

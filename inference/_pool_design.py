@@ -33,7 +33,7 @@ def lay_out(
     if arrange and 0 < len(rows) <= MOST_ARRANGED_ROWS:
         values, shifts[rows] = _features(pool, predictions[rows], mask[rows], y[rows])
         kept, counts = distinct_rows(np.c_[values.reshape(len(rows), -1), mask[rows], y[rows]], counts)
-        observed = y[rows[kept]].astype(int) * (values.shape[2] > 1)
+        observed = y[rows[kept]].astype(int) if values.shape[2] > 1 else np.zeros_like(kept)
         order = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
         rows, counts = rows[kept[order]], counts[order]
     code = CODES[type(pool)]

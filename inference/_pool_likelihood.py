@@ -9,13 +9,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from bmc_ppl.models._class_pools import GeometricPool, LinearPool, SharpenedPool
 from bmc_ppl.models._noise_pools import NOISE_FLOOR, NormalPool, StudentPool
 from bmc_ppl.models._pools import DensityPool
 
+from ._jit import compiled
 from ._vector_math import exp, inlined, log
 
 LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT = range(5)
@@ -28,8 +28,6 @@ CODES = {
     NormalPool: NORMAL,
     StudentPool: STUDENT,
 }
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 class Design(NamedTuple):

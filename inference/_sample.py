@@ -95,9 +95,10 @@ def sample(
 def _frozen(model: pm.Model, options: dict[str, Any]) -> pm.Model:
     """A pool's work on its data is most of a gradient, and is done once if the data cannot change.
 
-    Steps and initial values may refer to the original's variables, which a frozen copy lacks.
+    Steps and initial values may refer to the original's variables, which a frozen copy lacks, and PyMC
+    cannot copy a model that is nested in another.
     """
     pools = any(isinstance(unweighted(observed)[0].owner.op, PooledRV) for observed in model.observed_RVs)
     starts = any(value is not None for value in model.rvs_to_initial_values.values())
-    bound = starts or "step" in options or "initvals" in options
+    bound = starts or model.parent is not None or "step" in options or "initvals" in options
     return freeze_dims_and_data(model) if pools and not bound else model

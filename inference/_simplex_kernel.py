@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._pool_likelihood import Design, compiled, log_likelihood_above
+from ._jit import compiled, copy
+from ._pool_likelihood import Design, log_likelihood_above
 from ._surrogate import Prior, Surrogate
 
 SMALLEST_WEIGHT = 1e-300
@@ -50,8 +51,8 @@ def advance(
             # A stroll goes before or after at random, which keeps the draw reversible.
             stroll = int(rng.random() * 2 / pace.stroll_share)
             for turn in range(2 if stroll < 2 else 1):
-                _copy(position, proposal)
-                _copy(z, proposed_z)
+                copy(position, proposal)
+                copy(z, proposed_z)
                 weights = proposal[:members]
                 if turn == stroll:
                     log_ratio = _stroll(prior.concentration, surrogate.centre, weights, proposed_z, rng)
@@ -65,19 +66,12 @@ def advance(
                 proposed = log_likelihood_above(design, proposal, no_gradient, needed)
                 if proposed > needed:
                     acceptance[draw] += (turn != stroll) / pace.rounds
-                    _copy(proposal, position)
-                    _copy(proposed_z, z)
+                    copy(proposal, position)
+                    copy(proposed_z, z)
                     likelihood = proposed
-        _copy(position, positions[draw])
+        copy(position, positions[draw])
         likelihoods[draw] = likelihood
     return positions, likelihoods, acceptance
-
-
-@compiled
-def _copy(source: NDArray, target: NDArray) -> None:
-    """Slice assignment does the same, but takes seconds to compile."""
-    for i in range(len(source)):
-        target[i] = source[i]
 
 
 @compiled

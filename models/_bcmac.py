@@ -11,6 +11,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
+from ._predictions import per_row
 from ._tile_op import activations
 from ._tiling import Tiling, as_inputs
 from ._weighted import weighted
@@ -84,10 +85,10 @@ def bcmac(
         raise ValueError("`X` holds infinite values. Use NaN for a gap.")
     if y is None and not (sigma is None and row_weights is None):
         raise ValueError("`sigma` and `row_weights` belong to the likelihood, so they need `y`.")
-    counts = None if row_weights is None else _per_row("row_weights", row_weights, len(inputs))
+    counts = None if row_weights is None else per_row("row_weights", row_weights, len(inputs))
     if counts is not None and ((counts < 0).any() or not counts.any()):
         raise ValueError("`row_weights` must not be negative, nor all zero.")
-    target = None if y is None else _per_row("y", y, len(inputs))
+    target = None if y is None else per_row("y", y, len(inputs))
     centre, spread = (0.0, 1.0) if target is None else _moments(target, counts)
     for label, value in (("scale", scale), ("sigma", sigma)):
         if not (value is None or isinstance(value, Variable) or np.all(np.asarray(value) > 0)):
@@ -117,15 +118,6 @@ def bcmac(
             likelihood = weighted(likelihood, pm.Data(f"{name}_row_weights", counts))
         model.register_rv(likelihood, f"{name}_observed", observed=pm.Data(f"{name}_y", target))
     return f
-
-
-def _per_row(label: str, values: ArrayLike, rows: int) -> NDArray[np.float64]:
-    array = np.asarray(values, dtype=float)
-    if array.shape != (rows,):
-        raise ValueError(f"`{label}` has the shape {array.shape}, but `X` has {rows} rows.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"`{label}` is missing or infinite in row {np.isfinite(array).argmin()}.")
-    return array
 
 
 def _moments(y: NDArray, counts: NDArray | None) -> tuple[float, float]:

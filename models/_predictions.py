@@ -80,7 +80,7 @@ def read_predictions(
     check_values(kind, values, mask, members)
 
     if y is not None:
-        y = _class_positions(y, shape, classes) if kind == "probabilities" else _per_row("y", y, shape[0])
+        y = _class_positions(y, shape, classes) if kind == "probabilities" else per_row("y", y, shape[0])
     if row_weights is not None:
         row_weights = check_row_weights(row_weights, shape[0])
     return Predictions(kind, values, members, classes, y, mask, row_weights)
@@ -113,7 +113,7 @@ def check_values(kind: Kind, values: NDArray, mask: NDArray | None, members: lis
 
 
 def check_row_weights(row_weights: Any, rows: int) -> NDArray[np.float64]:
-    checked = _per_row("row_weights", row_weights, rows)
+    checked = per_row("row_weights", row_weights, rows)
     if (checked < 0).any():
         raise ValueError(f"`row_weights` is negative at row {checked.argmin()}.")
     return checked
@@ -167,7 +167,7 @@ def _mask(mask: Any, shape: tuple[int, ...], labels: list[Any] | None) -> NDArra
     return mask.astype(bool)
 
 
-def _per_row(name: str, values: Any, rows: int) -> NDArray[np.float64]:
+def per_row(name: str, values: Any, rows: int) -> NDArray[np.float64]:
     array = np.asarray(values, dtype=float)
     if array.shape != (rows,):
         raise ValueError(

@@ -91,6 +91,20 @@ def test_exact_zeros_do_not_hand_the_weight_to_a_poor_member():
     assert fit.weights_["fine"] > 0.9
 
 
+def test_student_noise_does_not_flatten_an_outcome_that_is_mostly_zero():
+    y = np.maximum(X[:, 0] + 0.2 * np.random.default_rng(6).standard_normal(4000) - 0.5, 0)
+    fit = bmc.BMCRegressor(SMOOTH, noise="student", **SEEDED).fit(X[:500], y[:500])
+    assert (y == 0).mean() > 0.7 and fit.score(X[500:], y[500:]) > 0.5
+
+
+def test_var_names_cannot_leave_out_what_predicting_needs():
+    fits = [
+        bmc.BMCRegressor(CHEAP, sample_kwargs=FEW | more, random_state=0).fit(X[:50], MEAN[:50])
+        for more in ({}, {"var_names": ["weights"]})
+    ]
+    np.testing.assert_array_equal(*(fit.predict(X[:5]) for fit in fits))
+
+
 def test_loo_reads_a_fit_with_unpredicted_rows_and_splitters_load(tmp_path):
     for cv in (KFold(3).split(X[:40]), TimeSeriesSplit(3)):
         fit = bmc.BMCRegressor(CHEAP, method="equal", cv=cv, random_state=0).fit(X[:40], MEAN[:40])

@@ -175,14 +175,32 @@ def test_nuts_with_and_without_the_step_agrees_with_the_compiled_sampler(weighte
 
 def test_the_step_with_its_scales_agrees_with_nuts_when_other_variables_move():
     with pm.Model() as model:
-        level = pm.Normal("level", 1.0, 0.3)
-        scale, sigma = pm.HalfNormal("scale", pt.exp(-level)), pm.HalfNormal("sigma")
-        models.bcmac("f", X, Y, layers=3, tiles=4, mean=level, scale=scale, sigma=sigma, row_weights=COUNTS)
+        slope = pm.Normal("slope", 1.0, 0.3)
+        scale, sigma = pm.HalfNormal("scale", pt.exp(5 * slope - 1)), pm.HalfNormal("sigma")
+        mean = slope * BASIS[:, 0]
+        models.bcmac("f", X, Y, layers=3, tiles=4, mean=mean, scale=scale, sigma=sigma, row_weights=COUNTS)
         options = {"chains": 2, "cores": 1, "tune": 300, "random_seed": 0, "quiet": True}
         expected = pm.sample(**options).posterior
         found = pm.sample(step=inference.KalmanStep([model["f_weights"], sigma, scale]), **options).posterior
-    for name in ("level", "scale", "sigma", "f_weights"):
+    for name in ("slope", "scale", "sigma", "f_weights"):
         assert_same_moments(found[name], expected[name])
+
+
+@pytest.mark.parametrize("large", [1.7e9 + 1e7 * X, 2e7 * np.exp(BASIS[:, 1])], ids=["timestamps", "revenue"])
+def test_columns_of_very_different_sizes_keep_their_posterior(large):
+    basis = np.c_[np.ones(60), BASIS[:, 0], large, np.zeros(60)]
+    y = 2 * BASIS[:, 0] + 0.1 * np.random.default_rng(2).standard_normal(60)
+    with pm.Model():
+        pm.Normal("y", basis @ pm.Normal("w", 0, 5, shape=4), pm.HalfNormal("sigma"), observed=y)
+        posterior = inference.sample(random_seed=0).posterior
+    assert posterior.attrs["inference_library"] == "bmc_ppl"
+    # Least squares on columns of equal length, with a row for each weight's prior at the known noise.
+    lengths = np.linalg.norm(basis[:, :3], axis=0)
+    ridge = np.r_[basis[:, :3], 0.1 / 5 * np.eye(3)] / lengths
+    least_squares, (squares,), *_ = np.linalg.lstsq(ridge, np.r_[y, 0, 0, 0])
+    assert_mean(posterior["w"], [*(least_squares / lengths), 0])
+    # The priors are nearly flat, which leaves the variance inverse-gamma with the shape 28.
+    assert_mean(posterior["sigma"] ** 2, squares / 2 / 27)
 
 
 @pytest.mark.parametrize("other", ["both", "read elsewhere", "in the mean", "lognormal", "vector"])

@@ -80,6 +80,13 @@ def test_a_model_with_an_added_likelihood_goes_to_nuts():
     pm.set_data({"w_log_density": OWNED[:3]}, model=model)  # Only a copy was frozen.
 
 
+def test_a_nested_model_goes_to_pm_sample_as_it_is(monkeypatch):
+    monkeypatch.setattr(pm, "sample", lambda *_, model, **__: model)
+    with pm.Model(), pm.Model("inner") as inner:
+        models.combination("w", OWNED, concentration=pm.Gamma("concentration", 4, 4))
+        assert inference.sample() is inner
+
+
 def test_a_new_pool_is_one_class(monkeypatch):
     class RootPool(ClassPool):
         def prediction(self, xp, mean):

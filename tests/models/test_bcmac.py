@@ -57,8 +57,8 @@ def test_nested_models_keep_their_dimensions_apart():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"y": Y[:-1]}, "`X` has 50 rows"),
-        ({"y": np.r_[Y[:-1], np.nan]}, "missing or infinite in row 49"),
+        ({"y": Y[:-1]}, "each of 50 rows"),
+        ({"y": np.r_[Y[:-1], np.nan]}, "missing or infinite at row 49"),
         ({"sigma": 1.0}, "need `y`"),
         ({"y": Y, "sigma": 0}, "`sigma` must be positive"),
         ({"scale": [1.0, 2.0]}, "each of 1 grids"),
