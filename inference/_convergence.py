@@ -1,6 +1,9 @@
 """Warn when chains cannot be trusted."""
 
+import contextlib
+import os
 import warnings
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -8,6 +11,8 @@ from arviz_stats.base import array_stats
 
 MAX_RHAT = 1.01
 MIN_ESS_PER_CHAIN = 100
+# A warning points at the user's call, past our modules and the decorators that contextlib makes.
+OUR_FRAMES = (f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__.removesuffix(".py"))
 
 
 class ConvergenceWarning(UserWarning):
@@ -32,5 +37,5 @@ def warn_if_unconverged(monitored: xr.Dataset) -> None:
             f"The chains may not have converged: {'; '.join(faults)}. Aim for R-hat up to {MAX_RHAT} and "
             f"{MIN_ESS_PER_CHAIN} effective draws a chain: raise `draws` and `tune`.",
             ConvergenceWarning,
-            stacklevel=3,
+            skip_file_prefixes=OUR_FRAMES,
         )

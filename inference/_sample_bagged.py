@@ -23,7 +23,7 @@ from ._blas import one_blas_thread
 from ._bootstrap_step import BootstrapStep
 from ._chains import Arrays, check_run_lengths
 from ._compiling import announcing_compiles
-from ._convergence import ConvergenceWarning, warn_if_unconverged
+from ._convergence import OUR_FRAMES, ConvergenceWarning, warn_if_unconverged
 from ._cycles import MAX_CYCLES, Cycles, carried_over, check_cycles, cycles_for_a_draw, cycles_to_forget
 from ._density import ModelDensity
 from ._nuts_chain import NutsChain
@@ -194,11 +194,11 @@ def _warn(trace: xr.DataTree, remembered: float) -> None:
             f"After {MAX_CYCLES} cycles a draw still has a correlation of {remembered:.2f} with the last, so "
             "the bagged spread may be wrong. Reparameterise the model, or set `cycles` higher.",
             ConvergenceWarning,
-            stacklevel=3,
+            skip_file_prefixes=OUR_FRAMES,
         )
     if divergences := int(trace["sample_stats"]["diverging"].sum()):
         warnings.warn(
             f"{divergences} draws diverged. Raise `target_accept` or reparameterise the model.",
             ConvergenceWarning,
-            stacklevel=3,
+            skip_file_prefixes=OUR_FRAMES,
         )

@@ -140,7 +140,7 @@ def test_noise_free_targets_of_any_size(target, tolerance):
 def test_short_chains_warn_about_predictions(bagging):
     with pytest.warns(ConvergenceWarning, match="'prediction'") as caught:
         quick(bagging=bagging, sample_kwargs={"draws": 20, "tune": 20}).fit(X, Y)
-    assert "hidden" not in str(caught[0].message)
+    assert "hidden" not in str(caught[0].message) and caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
