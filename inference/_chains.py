@@ -2,10 +2,11 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -47,6 +48,12 @@ def check_run_lengths(draws: int, tune: int | None, chains: int, cores: int | No
         least = 0 if name == "tune" else 1
         if value is not None and not (isinstance(value, Integral) and value >= least):
             raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+@one_blas_thread()
+def call_on_chain[C](chain: C, method: Callable, arguments: tuple) -> tuple[C, Any]:
+    """A joblib job. The chain comes back with the result, since a worker process moves only its own copy."""
+    return chain, method(chain, *arguments)
 
 
 def run_chains(

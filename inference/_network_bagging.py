@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import joblib
 import numpy as np
@@ -13,7 +13,7 @@ from pymc.util import get_random_generator
 from rich.progress import Progress
 
 from ._blas import one_blas_thread
-from ._chains import check_run_lengths
+from ._chains import call_on_chain, check_run_lengths
 from ._convergence import warn_if_unconverged
 from ._cycles import MIN_CYCLES, Cycles, check_cycles, cycles_to_forget
 from ._network_algebra import Floats, Target
@@ -56,11 +56,6 @@ class BaggedNetworkChain:
     def draw(self, draws: int, cycles: int) -> list[Floats]:
         """The record of the last cycle on each of ``draws`` resamples."""
         return [self.chain.advance(self._resample(), self.state, cycles)[-1].copy() for _ in range(draws)]
-
-    def call(self, method: Callable, *arguments: Any) -> tuple[Self, Any]:
-        # Rounding in BLAS depends on its threads, and the draws must not depend on where they are made.
-        with one_blas_thread():
-            return self, method(self, *arguments)
 
     def _resample(self) -> Target:
         """A row of weight 3 is resampled as three rows, and one of weight 2.4 as three of weight 0.8."""
@@ -114,7 +109,7 @@ def sample_bagged_network(
         task = progress.add_task(f"Bagging {chains} chains", total=1 + len(lengths))
 
         def on_every_chain(method: Callable, *arguments: Any) -> np.ndarray:
-            calls = (joblib.delayed(state.call)(method, *arguments) for state in states)
+            calls = (joblib.delayed(call_on_chain)(state, method, arguments) for state in states)
             states[:], results = zip(*parallel(calls), strict=True)
             progress.advance(task)
             return np.array(results)

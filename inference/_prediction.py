@@ -100,14 +100,14 @@ class PoolDraws:
 
     def local_weights(self, covariates: Any, rows: int) -> Iterator[tuple[slice, NDArray]]:
         """Chunks of rows, each with its (draws, rows, members) weights: one row if they do not vary."""
-        if self.varying and covariates is None:
-            raise ValueError(f"These weights vary: give the rows' {list(self.varying.table)} as `varying`.")
-        inputs = list(self.varying.data("", covariates).values()) if self.varying else []
-        if inputs and len(inputs[0]) != rows:
-            raise ValueError(f"`varying` has {len(inputs[0])} rows, but there are {rows} rows to predict.")
         if not self.varying:
             yield from ((chunk, self.weights[:, None]) for chunk in _chunks(rows, len(self.weights)))
             return
+        if covariates is None:
+            raise ValueError(f"These weights vary: give the rows' {list(self.varying.table)} as `varying`.")
+        inputs = list(self.varying.data("", covariates).values())
+        if inputs and len(inputs[0]) != rows:
+            raise ValueError(f"`varying` has {len(inputs[0])} rows, but there are {rows} rows to predict.")
         for chunk in _chunks(rows, self.weights.size):
             weights = self.varying.row_weights(np, self.weights, [x[chunk] for x in inputs], self.effects)
             yield chunk, np.broadcast_to(weights, (len(weights), chunk.stop - chunk.start, weights.shape[2]))

@@ -21,7 +21,7 @@ from ._bagged import bagged
 from ._bagged_chain import BaggedChain, Resamples, StepChain, concatenate
 from ._blas import one_blas_thread
 from ._bootstrap_step import BootstrapStep
-from ._chains import Arrays, check_run_lengths
+from ._chains import Arrays, call_on_chain, check_run_lengths
 from ._compiling import announcing_compiles
 from ._convergence import OUR_FRAMES, ConvergenceWarning, warn_if_unconverged
 from ._cycles import MAX_CYCLES, Cycles, carried_over, check_cycles, cycles_for_a_draw, cycles_to_forget
@@ -116,9 +116,8 @@ def sample_bagged(
     ):
 
         def on_every_chain(method: Callable, *arguments: int) -> Sequence:
-            states[:], results = zip(
-                *parallel(joblib.delayed(_advance)(state, method, arguments) for state in states), strict=True
-            )
+            calls = (joblib.delayed(call_on_chain)(state, method, arguments) for state in states)
+            states[:], results = zip(*parallel(calls), strict=True)
             progress.advance(task)
             return results
 
@@ -147,11 +146,6 @@ def sample_bagged(
         _warn(trace, remembered)
         warn_if_unconverged(trace["posterior"].to_dataset()[record.free])
     return trace
-
-
-@one_blas_thread()
-def _advance(state: BaggedChain, method: Callable, arguments: tuple) -> tuple[BaggedChain, Any]:
-    return state, method(state, *arguments)
 
 
 def _join(rounds: list[Sequence]) -> tuple[NDArray, Arrays]:

@@ -29,9 +29,6 @@ class ClassPool(Pool):
 class LinearPool(ClassPool):
     """``p = sum_j w_j p_j``: Monteith et al. (2011), section III."""
 
-    def as_one_draw(self, weights: Array, *parameters: Array) -> list[Array]:
-        return [weights.mean(axis=0)]
-
     def logp(
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
