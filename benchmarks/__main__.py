@@ -20,9 +20,12 @@ PARTS = ["estimators", "samplers", "results", "start_up", "studies"]
 
 
 def studies(data):
-    arguments = {"combination": [], "classifier": [], "bcmac": [], "bagging": []}
-    for study, more in (arguments | ({"network": [data]} if data else {})).items():
-        subprocess.run([sys.executable, "-m", f"benchmarks.{study}_speed", *more], check=True)
+    arguments = {
+        name: []
+        for name in ("combination.speed", "estimators.classifier_speed", "bcmac.speed", "bagging.speed")
+    }
+    for study, more in (arguments | ({"network.speed": [data]} if data else {})).items():
+        subprocess.run([sys.executable, "-m", f"benchmarks.{study}", *more], check=True)
 
 
 def main():

@@ -9,19 +9,22 @@ import xarray as xr
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.util import get_random_generator
 
-from bmc_ppl.models._pooled import PooledRV
-from bmc_ppl.models._weighted import unweighted
+from bmc_ppl.models._combination import PooledRV
+from bmc_ppl.models._core import unweighted
 
-from ._blas import blas_shared_by
-from ._candidate_sampler import recognise as recognise_candidates
-from ._chains import Sampler, check_run_lengths, run_chains
-from ._compiling import announcing_compiles
-from ._convergence import warn_if_unconverged
-from ._finite_sampler import recognise as recognise_finite
-from ._kalman_sampler import recognise as recognise_kalman
-from ._network_sampler import recognise as recognise_network
-from ._simplex_sampler import recognise as recognise_simplex
-from ._trace import build_trace
+from ._averaging import recognise_candidates, recognise_finite
+from ._bcmac import recognise as recognise_kalman
+from ._combination import recognise as recognise_simplex
+from ._core import (
+    Sampler,
+    announcing_compiles,
+    blas_shared_by,
+    build_trace,
+    check_run_lengths,
+    run_chains,
+    warn_if_unconverged,
+)
+from ._network import recognise as recognise_network
 
 RECOGNISERS = (recognise_simplex, recognise_candidates, recognise_finite, recognise_kalman, recognise_network)
 

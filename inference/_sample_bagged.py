@@ -17,19 +17,35 @@ from pymc.step_methods.compound import CompoundStep
 from pymc.util import get_random_generator
 from rich.progress import Progress
 
-from ._bagged import bagged
-from ._bagged_chain import BaggedChain, Resamples, StepChain, concatenate
-from ._blas import one_blas_thread
-from ._bootstrap_step import BootstrapStep
-from ._chains import Arrays, call_on_chain, check_run_lengths
-from ._compiling import announcing_compiles
-from ._convergence import OUR_FRAMES, ConvergenceWarning, warn_if_unconverged
-from ._cycles import MAX_CYCLES, Cycles, carried_over, check_cycles, cycles_for_a_draw, cycles_to_forget
-from ._density import ModelDensity
-from ._nuts_chain import NutsChain
-from ._recorder import Recorder
-from ._row_counts import find_row_counts
-from ._trace import build_trace
+from ._bagging import (
+    MAX_CYCLES,
+    BaggedChain,
+    BootstrapStep,
+    Cycles,
+    ModelDensity,
+    NutsChain,
+    Recorder,
+    Resamples,
+    StepChain,
+    bagged,
+    carried_over,
+    check_cycles,
+    concatenate,
+    cycles_for_a_draw,
+    cycles_to_forget,
+    find_row_counts,
+)
+from ._core import (
+    OUR_FRAMES,
+    Arrays,
+    ConvergenceWarning,
+    announcing_compiles,
+    build_trace,
+    call_on_chain,
+    check_run_lengths,
+    one_blas_thread,
+    warn_if_unconverged,
+)
 
 # Chains come back this often, which moves the progress bar and lets an interrupt through.
 ROUNDS = 5

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy.special import softmax
 
-from benchmarks.members import class_probabilities, log_densities
+from benchmarks.combination.members import class_probabilities, log_densities
 from bmc_ppl import inference, models
 
 

@@ -20,11 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bmc_ppl as bmc
-from benchmarks.bcmac_peers import gaussian_process
+from benchmarks.bcmac.peers import gaussian_process
 from benchmarks.features.timing import QUIET, Job, nuts
-from bmc_ppl._encoding import Encoder
-from bmc_ppl._library import default_classifiers, default_regressors
-from bmc_ppl._table import read_features
+from bmc_ppl._members.library import default_classifiers, default_regressors
+from bmc_ppl._tables.encoding import Encoder
+from bmc_ppl._tables.table import read_features
 
 SIZES = (300, 10_000)
 POINT = ", which gives no posterior"

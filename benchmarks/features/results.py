@@ -14,7 +14,7 @@ from scipy import stats
 import bmc_ppl as bmc
 from benchmarks.features.estimators import table
 from benchmarks.features.timing import QUIET, Job, nuts
-from bmc_ppl._plain import own_kind
+from bmc_ppl._storage.plain import own_kind
 
 
 def jobs():

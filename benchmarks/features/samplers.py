@@ -7,11 +7,11 @@ import pymc as pm
 from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
 
-from benchmarks import bagging_models
+from benchmarks.bagging import models as bagging_models
+from benchmarks.combination.members import class_probabilities, log_densities
+from benchmarks.combination.varying import two_members
 from benchmarks.features.estimators import table
 from benchmarks.features.timing import QUIET, Job, nuts
-from benchmarks.members import class_probabilities, log_densities
-from benchmarks.varying import two_members
 from bmc_ppl import combine, inference, models
 from bmc_ppl.inference._sample import find_sampler
 

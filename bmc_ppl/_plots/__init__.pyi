@@ -1,0 +1,5 @@
+from .diagnostics import plot_diagnostics as plot_diagnostics
+from .predictions import plot_calibration as plot_calibration
+from .predictions import plot_prediction_band as plot_prediction_band
+from .weights import plot_varying_weights as plot_varying_weights
+from .weights import plot_weights as plot_weights

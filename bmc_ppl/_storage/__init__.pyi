@@ -1,0 +1,2 @@
+from .files import load as load
+from .files import save as save

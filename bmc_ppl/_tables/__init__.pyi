@@ -1,0 +1,17 @@
+from .columns import MANY_LEVELS as MANY_LEVELS
+from .copies import discount_copies as discount_copies
+from .encoding import Encoder as Encoder
+from .encoding import Encoding as Encoding
+from .encoding import TableForms as TableForms
+from .encoding import choose_encoding as choose_encoding
+from .encoding import dense_encoder as dense_encoder
+from .encoding import encode_dense as encode_dense
+from .encoding import last_step as last_step
+from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
+from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK
+from .table import Schema as Schema
+from .table import read_features as read_features
+from .table import read_labels as read_labels
+from .table import read_target as read_target
+from .table import read_weights as read_weights
+from .table import row_labels as row_labels

@@ -1,0 +1,150 @@
+"""The form in which each member sees the table."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from joblib import parallel_config
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.utils import _safe_indexing, get_tags
+
+from .columns import MANY_LEVELS
+from .table import Schema
+
+# "table": as the user gave it. "codes": `read_features`' matrix. The others have one-hot categories, and
+# numbers that keep their "gaps", are "filled", or are filled and "scaled" (the built-in members' form).
+type Encoding = Literal["table", "codes", "gaps", "filled", "scaled"]
+
+MAX_DENSE_VALUES = 500_000_000  # 4 GB
+# Standardised values approach this bound smoothly, so that one outlier cannot dominate a distance.
+OUTLIER_BOUND = 4.0
+
+
+@dataclass(frozen=True)
+class TableForms:
+    """The same rows as the user's ``table``, and as `read_features`' matrix."""
+
+    table: Any
+    features: Any
+
+    @classmethod
+    def of(cls, X: Any, features: Any, schema: Schema) -> Self:
+        if nw.dependencies.is_into_dataframe(X):
+            return cls(schema.select(X), features)
+        numeric = all(column.kind == "number" for column in schema.columns)
+        return cls(features if numeric else np.asarray(X, dtype=object), features)
+
+    def take(self, encoding: Encoding, rows: Any) -> Any:
+        return _safe_indexing(self.table, rows) if encoding == "table" else self.features[rows]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoding, fitted on training rows. It maps what `TableForms.take` gives to what members take."""
+
+    encoding: Encoding
+    transformer: ColumnTransformer | None = None
+
+    @classmethod
+    def fit(cls, encoding: Encoding, X: Any, schema: Schema) -> Self:
+        if encoding in ("table", "codes") or (sparse.issparse(X) and encoding != "scaled"):
+            return cls(encoding)
+        if encoding == "gaps" and not schema.categorical.any():
+            return cls(encoding)
+        grows = sparse.issparse(X) or schema.categorical.any()
+        if grows and X.shape[0] * schema.one_hot_width > MAX_DENSE_VALUES:
+            raise ValueError(
+                f"Dense and one-hot, X would be {X.shape[0]:,} x {schema.one_hot_width:,}, over the limit of "
+                f"{MAX_DENSE_VALUES:,} values. Give `members` that take sparse input or encode X themselves."
+            )
+        transformer = dense_encoder(schema.categorical)
+        if encoding == "gaps":
+            transformer.set_params(numbers="passthrough")
+        elif encoding == "filled":
+            transformer.set_params(numbers__standardscaler=None)
+        with _in_this_thread():
+            return cls(encoding, transformer.fit(_dense(X)))
+
+    def __call__(self, X: Any) -> Any:
+        if self.transformer is None:
+            return X
+        encoded = encode_dense(self.transformer, _dense(X))
+        return encoded / np.hypot(1, encoded / OUTLIER_BOUND) if self.encoding == "scaled" else encoded
+
+
+def dense_encoder(categorical: NDArray[np.bool_]) -> ColumnTransformer:
+    """An unfitted transformer from `read_features`' matrix to one with no gaps and no codes.
+
+    Numbers come first, standardised, with the median in their gaps and a flag for each column that had
+    some. Then come categories, one-hot: a gap is a level, and the rarest of many levels share one.
+    """
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
+    )
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=MANY_LEVELS, sparse_output=False)
+    parts = [("numbers", numbers, ~categorical), ("categories", levels, categorical)]
+    return ColumnTransformer(parts).set_output(transform="default")
+
+
+def encode_dense(encoder: ColumnTransformer, X: NDArray) -> NDArray[np.float64]:
+    """A fitted `dense_encoder`'s ``transform``, without the steps that would change nothing.
+
+    On a few rows, its own takes longer than most members' predictions.
+    """
+    parts = []
+    for _, part, columns in encoder.transformers_:
+        if np.any(columns):
+            values = X.compress(columns, axis=1)
+            for _, step in part.steps if isinstance(part, Pipeline) else [(None, part)]:
+                idle = isinstance(step, SimpleImputer) and not len(step.indicator_.features_)
+                if step is not None and not (idle and not np.isnan(values).any()):
+                    values = step.transform(values)
+            parts.append(values)
+    return np.ascontiguousarray(np.hstack(parts))
+
+
+def choose_encoding(estimator: Any) -> Encoding:
+    """Change the table no more than a user's member needs."""
+    parameters = estimator.get_params()
+    parts = [estimator, *(value for value in parameters.values() if _is_estimator(value))]
+    names_categories = any(
+        key.endswith(("categorical_features", "cat_features"))
+        and value is not None
+        and not isinstance(value, str)
+        for key, value in parameters.items()
+    )
+    if names_categories or any(map(_reads_tables, parts)):
+        return "table"
+    steps = [part for part in parts if not isinstance(part, Pipeline)]
+    imputes = any(type(step).__module__.startswith("sklearn.impute") for step in steps)
+    return "gaps" if imputes or all(get_tags(step).input_tags.allow_nan for step in steps) else "filled"
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+
+
+def _reads_tables(part: Any) -> bool:
+    """Whether this part of a member picks columns or encodes categories, or might."""
+    if isinstance(part, ColumnTransformer | FunctionTransformer) or get_tags(part).input_tags.categorical:
+        return hasattr(part, "transform")
+    return hasattr(part, "transform") and not type(part).__module__.startswith("sklearn.")
+
+
+def _in_this_thread() -> parallel_config:
+    """A ColumnTransformer calls joblib, which on Dask deadlocks while the members' jobs are being sent."""
+    return parallel_config(backend="sequential")
+
+
+def _dense(X: Any) -> NDArray:
+    return X.toarray() if sparse.issparse(X) else X

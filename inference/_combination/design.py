@@ -1,0 +1,84 @@
+"""Lay a pool's data out for the compiled likelihood."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bmc_ppl.inference._core import distinct_rows
+from bmc_ppl.models._combination import ClassPool, DensityPool, LinearPool, NormalPool, Pool, check_values
+from bmc_ppl.models._core import check_row_weights
+
+from .likelihood import CODES, LINEAR, Design
+
+TILE_ROWS = 256
+TILES_AT_ONCE = 64
+MOST_ARRANGED_ROWS = 10_000
+
+
+def lay_out(
+    pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray, arrange: bool
+) -> tuple[Design, float]:
+    """The design, and the constant that it leaves out of the log likelihood.
+
+    ``arrange`` merges a small table's equal rows, and puts the worst predicted first. The draws then do not
+    depend on the rows' order, and a bad proposal is found out early.
+    """
+    _check(pool, predictions, mask, y, row_weights)
+    mask = np.broadcast_to(mask, predictions.shape[:2])
+    row_weights = np.broadcast_to(row_weights, len(predictions)).astype(float)
+    rows = np.flatnonzero((row_weights > 0) & mask.any(axis=1))
+    counts, shifts, masked = row_weights[rows], np.zeros(len(predictions)), not mask.all()
+    y = y if y.ndim == 1 else np.zeros(len(y))
+    if arrange and 0 < len(rows) <= MOST_ARRANGED_ROWS:
+        values, shifts[rows] = _features(pool, predictions[rows], mask[rows], y[rows])
+        kept, counts = distinct_rows(np.c_[values.reshape(len(rows), -1), mask[rows], y[rows]], counts)
+        observed = y[rows[kept]].astype(int) if values.shape[2] > 1 else np.zeros_like(kept)
+        order = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
+        rows, counts = rows[kept[order]], counts[order]
+    code = CODES[type(pool)]
+    sums = masked + (predictions.shape[2] if predictions.ndim == 3 and code != LINEAR else 1)
+    width = int(np.clip(len(rows), 1, TILE_ROWS))
+    tiles = np.resize(rows, (-(-len(rows) // width), width))
+    features = np.empty((len(tiles), sums, predictions.shape[1], width))
+    for start in range(0, len(tiles), TILES_AT_ONCE):
+        at = tiles[start : start + TILES_AT_ONCE].ravel()
+        values, shifts[at] = _features(pool, predictions[at], mask[at], y[at])
+        if masked:
+            values = np.concatenate([values * mask[at, :, None], mask[at, :, None]], axis=2)
+        features[start : start + TILES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
+            0, 3, 2, 1
+        )
+    design = Design(code, features, y[rows].astype(float), counts, masked, bool((counts == 1).all()))
+    return design, float(shifts @ row_weights)
+
+
+def _features(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray) -> tuple[NDArray, NDArray | float]:
+    if isinstance(pool, NormalPool):
+        return (predictions - y[:, None])[..., None], 0.0
+    if isinstance(pool, LinearPool):
+        observed = pool.features(np, predictions)[np.arange(len(y)), :, y]
+        pool, predictions = DensityPool(), np.log(observed)
+    if isinstance(pool, DensityPool):
+        relative, shift = pool.shifted(np, predictions, mask)
+        # Rounding hides the last bits that a shift disturbs, so that a seed gives the same draws after one.
+        return np.exp(relative.clip(min=-1000).round(9))[..., None], shift
+    return pool.features(np, predictions), 0.0
+
+
+def _check(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray) -> None:
+    """``pm.set_data`` goes round the builder's checks, and compiled code checks no bounds."""
+    rows = len(predictions)
+    lengths = {"y": len(y), "mask": len(mask) if len(mask) > 1 else rows}
+    for name, length in lengths.items():
+        if length != rows:
+            raise ValueError(
+                f"The predictions have {rows} rows, but `{name}` has {length}: set both together."
+            )
+    if row_weights.ndim:
+        check_row_weights(row_weights, rows)
+    mask = np.broadcast_to(mask, predictions.shape[:2])
+    if isinstance(pool, ClassPool):
+        check_values("probabilities", predictions, mask)
+        if ((y < 0) | (y >= predictions.shape[2])).any():
+            raise ValueError(f"`y` must hold class positions from 0 to {predictions.shape[2] - 1}.")
+    else:
+        check_values("log_density" if isinstance(pool, DensityPool) else "means", predictions, mask)

@@ -1,0 +1,88 @@
+"""Whole chains of the simplex kernel, for a model that is one combination."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+from scipy.special import gammaln
+
+from bmc_ppl.inference._core import Block, Sampler, current_value
+
+from .kernel import advance
+from .likelihood import log_likelihood
+from .pace import WINDOW_DRAWS, first_pace, retune
+from .surrogate import fit_surrogate
+from .term import SimplexTerm
+
+# Multiply-adds between chances to interrupt.
+BLOCK_WORK = 2e8
+
+
+def recognise(model: pm.Model) -> Sampler | None:
+    if len(model.observed_RVs) != 1 or model.potentials:
+        return None
+    for variable in model.free_RVs:
+        term = SimplexTerm.find(model, variable)
+        if term is not None and set(term.variables) == set(model.free_RVs):
+            return SimplexSampler(term)
+    return None
+
+
+class SimplexSampler(Sampler):
+    default_tune = 5 * WINDOW_DRAWS
+
+    def __init__(self, term: SimplexTerm) -> None:
+        data = [current_value(expression) for expression in term.data]
+        self.term = term
+        self.places = term.places(data[0])
+        self.design, self.constant = term.design(data)
+        self.prior = term.prior([current_value(expression) for expression in term.priors], data[0])
+        self.surrogate = fit_surrogate(self.design, self.prior)
+
+    def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
+        position, z = self._start(rng)
+        likelihood = log_likelihood(self.design, position)
+        pace = first_pace(self.design, self.surrogate)
+        done = 0
+        while done < tune + draws:
+            if done < tune:
+                count = min(WINDOW_DRAWS, tune - done)
+            else:
+                work = pace.rounds * (self.design.features.size + pace.moves * (500 + 5 * len(position)))
+                count = min(int(BLOCK_WORK / work) + 1, tune + draws - done)
+            positions, likelihoods, acceptance = advance(
+                self.design, self.prior, self.surrogate, pace, position, z, likelihood, count, rng
+            )
+            likelihood = likelihoods[-1]
+            if done < tune:
+                pace = retune(pace, positions, acceptance) if count == WINDOW_DRAWS else pace
+                yield Block(count)
+            else:
+                stats = {
+                    "lp": likelihoods + self.constant + self._log_prior(positions),
+                    "acceptance_rate": acceptance,
+                    "n_steps": np.full(count, pace.rounds),
+                    "diverging": np.zeros(count, dtype=bool),
+                }
+                weights = {self.term.weights.name: positions[:, : len(self.prior.concentration)]}
+                yield Block(count, weights | self.term.named(positions, self.places), stats)
+            done += count
+
+    def _start(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """About a posterior standard deviation from the centre in every direction, walls allowing."""
+        surrogate = self.surrogate
+        step = rng.standard_normal(len(surrogate.directions)) @ surrogate.directions
+        step *= 0.9 / max(0.9, (-step / surrogate.centre).max())
+        z = rng.standard_normal(surrogate.spread.shape[1:])
+        parameters = surrogate.location + surrogate.coupling @ step + surrogate.spread @ z
+        return np.concatenate([surrogate.centre + step, parameters]), z
+
+    def _log_prior(self, positions: NDArray) -> NDArray:
+        """In PyMC's unconstrained space, as NUTS reports it."""
+        concentration, mean, scale = self.prior
+        members, free = len(concentration), scale > 0
+        normaliser = gammaln(concentration.sum()) - gammaln(concentration).sum() + np.log(members)
+        standard = (positions[:, members:] - mean)[:, free] / scale[free]
+        normal = -(standard**2 / 2 + np.log(scale[free] * np.sqrt(2 * np.pi))).sum(axis=1)
+        return np.log(positions[:, :members]) @ concentration + normaliser + normal

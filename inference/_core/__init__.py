@@ -1,0 +1,10 @@
+"""What every sampler shares.
+
+`graph` reads a model, `chains` runs a sampler's chains, `trace` labels their draws and `convergence` judges
+them. `nuts` and `metric` are compiled NUTS. `jit`, `compiling`, `vector_math`, `threads` and `distinct` serve
+the kernels.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

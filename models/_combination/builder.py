@@ -1,0 +1,126 @@
+"""Bayesian model combination: Dirichlet weights over members, learnt from held-out predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from bmc_ppl.models._core import labelled_dimension
+
+from .class_pools import CLASS_POOLS
+from .noise_pools import NOISE_POOLS
+from .observation import observe_pool
+from .pools import DensityPool, Pool, PoolOptions
+from .predictions import Kind, read_predictions
+from .prior import check_concentration, dirichlet_weights
+from .varying import as_varying
+
+
+def combination(
+    name: str,
+    predictions: Any,
+    y: Any = None,
+    *,
+    pool: str = "linear",
+    noise: str | None = None,
+    concentration: Any = 1.0,
+    sharpness: Any = None,
+    offset_scale: float = 0.0,
+    slope_scale: float = 0.0,
+    noise_trend: float = 0.0,
+    row_weights: Any = None,
+    mask: Any = None,
+    members: Sequence[Any] | None = None,
+    varying: Any = None,
+    dims: str | None = None,
+) -> TensorVariable:
+    """Add weights over members, and the likelihood of their pooled predictions, to the current model.
+
+    This is equation 4 of Monteith et al. (2011) over the whole simplex, scored by the pool's
+    probability of each outcome where the paper counts correct rows.
+
+    Parameters
+    ----------
+    name
+        Of the weights. Everything else is named from it: the observed ``{name}_observed``, and the data
+        ``{name}_log_density``, ``_probabilities`` or ``_means``, ``_y``, ``_mask`` and ``_row_weights``.
+    predictions
+        For rows that the members did not train on: (rows, members) log densities;
+        (rows, members, classes) probabilities, with ``y``; or (rows, members) means, with ``y`` and
+        ``noise``. A data frame's columns name the members. In a DataArray, such as an estimator's
+        ``held_out_``, the coordinates ``observed`` and ``row_weight`` stand for ``y`` and
+        ``row_weights``, and NaN stands for ``mask``.
+    y
+        Each row's outcome: a class's position, or its label if the class axis is labelled; or a number.
+    pool
+        ``"linear"``, or for class probabilities ``"sharpened"`` or ``"geometric"``.
+    noise
+        ``"normal"`` or ``"student"``, around the weighted mean of predicted means.
+    concentration
+        Of the Dirichlet prior: a number, one a member (in order or by name), or your own variable.
+    sharpness
+        Of the sharpened and geometric pools: a number or your own variable. Default: LogNormal(0, 0.5).
+    offset_scale
+        Prior scale of an offset to each class's logit in those two pools. 0 leaves them out.
+    slope_scale
+        Prior scale of the log of a slope that stretches the weighted mean about the outcome's median,
+        which undoes shrinkage that the members share. 0 leaves it out.
+    noise_trend
+        Prior scale of the log noise scale's dependence on the mean. 0 keeps the noise constant.
+    row_weights
+        How many times each row counts.
+    mask
+        (rows, members), True where a prediction counts. Each row's weights are renormalised over those.
+    members
+        The members' names.
+    varying
+        Covariates on which the weights depend, as a table or a `Varying`.
+    dims
+        The name of the member dimension. Default: ``{name}_member``.
+
+    Returns
+    -------
+    The weights, shaped (members,). With ``varying``, those of an average row.
+
+    Examples
+    --------
+    >>> log_density = [[-0.1, -1.6], [-2.3, -0.5], [-0.2, -1.2]]
+    >>> with pm.Model() as model:
+    ...     w = combination("w", log_density, members=["linear", "spline"])
+    >>> model.coords["w_member"]
+    ('linear', 'spline')
+    """
+    model = pm.modelcontext(None)
+    given = read_predictions(
+        predictions, y, means=noise is not None, members=members, mask=mask, row_weights=row_weights
+    )
+    rows, count = given.values.shape[:2]
+    chosen = choose_pool(given.kind, pool, noise)
+    concentration = check_concentration(concentration, given.members or range(count))
+    options = PoolOptions(sharpness, offset_scale, slope_scale, noise_trend)
+    options.check(chosen)
+    varying = as_varying(varying)
+    if varying is not None and count == 1:
+        raise ValueError("`varying` needs at least two members.")
+    if varying is not None and len(varying.table) != rows:
+        raise ValueError(f"`varying` has {len(varying.table)} rows, but `predictions` has {rows}.")
+
+    member = labelled_dimension(model, dims or model.name_for(f"{name}_member"), given.members, count)
+    weights = dirichlet_weights(name, concentration, count, member)
+    observe_pool(name, given, chosen, weights, member, options, varying)
+    return weights
+
+
+def choose_pool(kind: Kind, pool: str = "linear", noise: str | None = None) -> Pool:
+    if pool not in CLASS_POOLS:
+        raise ValueError(f"`pool` must be one of {list(CLASS_POOLS)}, not {pool!r}.")
+    if kind == "probabilities":
+        return CLASS_POOLS[pool]
+    if pool != "linear":
+        raise ValueError(f"`pool={pool!r}` renormalises over classes, so it needs class probabilities.")
+    if noise is None:
+        return DensityPool()
+    if noise not in NOISE_POOLS:
+        raise ValueError(f"`noise` must be one of {list(NOISE_POOLS)}, not {noise!r}.")
+    return NOISE_POOLS[noise]

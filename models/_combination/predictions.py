@@ -1,0 +1,176 @@
+"""Read and check the members' predictions that a builder is given."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from bmc_ppl.models._core import check_row_weights, per_row
+
+type Kind = Literal["log_density", "probabilities", "means"]
+
+MAX_MEMBERS = 1000
+# Float32 and rounded exports miss a sum of one by this much; scores and logits miss it by more.
+SUM_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Checked arrays. ``values`` is 0 where ``mask`` is False; classes in ``y`` are positions."""
+
+    kind: Kind
+    values: NDArray[np.float64]
+    members: list[Any] | None
+    classes: list[Any] | None
+    y: NDArray | None
+    mask: NDArray[np.bool_] | None
+    row_weights: NDArray[np.float64] | None
+
+    def on_complete_rows(self) -> Self:
+        """Mask every row that some member did not predict."""
+        if self.mask is None:
+            return self
+        return replace(self, mask=self.mask & self.mask.all(axis=1, keepdims=True))
+
+
+def read_predictions(
+    predictions: Any,
+    y: Any = None,
+    *,
+    means: bool = False,
+    members: Sequence[Any] | None = None,
+    mask: Any = None,
+    row_weights: Any = None,
+) -> Predictions:
+    """Take labels, outcomes, row weights and gaps from a table or DataArray where they are not given."""
+    labels = classes = None
+    if isinstance(predictions, xr.DataArray):
+        y = predictions.coords.get("observed") if y is None else y
+        row_weights = predictions.coords.get("row_weight") if row_weights is None else row_weights
+        predictions = _rows_first(predictions)
+        indexes = [list(predictions.indexes.get(dim, ())) or None for dim in predictions.dims]
+        _, labels, classes, *_ = *indexes, None, None, None
+    elif hasattr(predictions, "columns"):
+        labels = list(predictions.columns)
+    if isinstance(predictions, pd.DataFrame):
+        predictions = predictions.to_numpy(dtype=float, na_value=np.nan)
+
+    shape = np.shape(predictions)
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise ValueError(
+            f"`predictions` must be (rows, members) or (rows, members, classes), and not empty; got {shape}."
+        )
+    if shape[1] > MAX_MEMBERS:
+        raise ValueError(
+            f"`predictions` has {shape[1]} members, over the limit of {MAX_MEMBERS}. Transposed?"
+        )
+    values = np.asarray(predictions, dtype=float)
+    kind = _kind(values.ndim, y is not None, means)
+    members = _names(members, labels, shape[1])
+
+    if mask is not None:
+        mask = _mask(mask, shape[:2], labels or members)
+    elif isinstance(predictions, xr.DataArray) and np.isnan(values).any():
+        mask = ~np.isnan(values).reshape(*shape[:2], -1).all(axis=2)
+    if mask is not None:
+        values = np.where(mask[..., None] if values.ndim == 3 else mask, values, 0.0)
+    check_values(kind, values, mask, members)
+
+    if y is not None:
+        y = _class_positions(y, shape, classes) if kind == "probabilities" else per_row("y", y, shape[0])
+    if row_weights is not None:
+        row_weights = check_row_weights(row_weights, shape[0])
+    return Predictions(kind, values, members, classes, y, mask, row_weights)
+
+
+def check_values(kind: Kind, values: NDArray, mask: NDArray | None, members: list[Any] | None = None) -> None:
+    """Name the first prediction that counts and cannot be used."""
+    counts = np.True_ if mask is None else mask
+    if kind == "probabilities":
+        valid = (values >= 0).all(axis=2) & (np.abs(values.sum(axis=2) - 1) <= SUM_TOLERANCE)
+        rule = "class probabilities must be non-negative and sum to 1"
+    elif kind == "log_density":
+        valid, rule = values < np.inf, "a log density may be -inf, but not NaN or +inf"
+    else:
+        valid, rule = np.isfinite(values), "a predicted mean must be finite"
+    if (faults := counts & ~valid).any():
+        row, member = np.unravel_index(faults.argmax(), faults.shape)
+        name = members[member] if members else int(member)
+        raise ValueError(
+            f"`predictions` holds {values[row, member]} for member {name!r} "
+            f"at row {row}: {rule}. Use `mask` to leave a prediction out."
+        )
+    if kind == "log_density":
+        impossible = ~(counts & (values > -np.inf)).any(axis=1) & (mask is None or mask.any(axis=1))
+        if impossible.any():
+            raise ValueError(
+                f"Every member gives row {impossible.argmax()} a log density of -inf, so no weights can "
+                "explain it. Drop the row, or add a member that allows it."
+            )
+
+
+def _rows_first(array: xr.DataArray) -> xr.DataArray:
+    """Order the dimensions as rows, members, classes, where their names say which is which."""
+    named = [dim for dim in array.dims if re.search(r"(^|_)(member|model)s?$", str(dim))]
+    if len(named) != 1 or array.ndim < 2:
+        return array
+    others = sorted(
+        (dim for dim in array.dims if dim not in named), key=lambda dim: str(dim).endswith("class")
+    )
+    return array.transpose(others[0], *named, *others[1:])
+
+
+def _kind(ndim: int, has_outcome: bool, means: bool) -> Kind:
+    if ndim == 3 and means:
+        raise ValueError("`noise` needs predicted means, shaped (rows, members), not class probabilities.")
+    if ndim == 2 and has_outcome and not means:
+        raise ValueError(
+            "(rows, members) predictions came with an outcome `y`. For predicted means, set `noise` to "
+            "'normal' or 'student'; for log densities, leave `y` out; for class probabilities, give "
+            "(rows, members, classes)."
+        )
+    if not has_outcome and (means or ndim == 3):
+        raise ValueError("`y` is needed: the observed outcome of each row.")
+    return "probabilities" if ndim == 3 else "means" if means else "log_density"
+
+
+def _names(members: Sequence[Any] | None, labels: list[Any] | None, count: int) -> list[Any] | None:
+    names = labels if members is None else list(members)
+    if names is None:
+        return None
+    if len(names) != count:
+        raise ValueError(f"`members` has {len(names)} names for {count} members.")
+    if len(set(names)) < count:
+        raise ValueError(f"`members` must differ, but {max(names, key=names.count)!r} is repeated.")
+    if labels is not None and names != labels and set(names) == set(labels):
+        raise ValueError(f"`members` is {names}, but `predictions` has them in the order {labels}.")
+    return names
+
+
+def _mask(mask: Any, shape: tuple[int, ...], labels: list[Any] | None) -> NDArray[np.bool_]:
+    mask = _rows_first(mask).to_pandas() if isinstance(mask, xr.DataArray) else mask
+    if labels is not None and set(getattr(mask, "columns", ())) == set(labels):
+        mask = mask[labels]
+    mask = np.asarray(mask)
+    if mask.shape != shape or not ((mask == 0) | (mask == 1)).all():
+        raise ValueError(f"`mask` must be True or False for each row and member, {shape}; got {mask.shape}.")
+    return mask.astype(bool)
+
+
+def _class_positions(y: Any, shape: tuple[int, ...], classes: list[Any] | None) -> NDArray[np.int64]:
+    y = np.asarray(y)
+    if y.shape != shape[:1]:
+        raise ValueError(f"`y` must have one class for each of {shape[0]} rows; got the shape {y.shape}.")
+    known = list(range(shape[2])) if classes is None else classes
+    positions = pd.Series(y, dtype=object).map({label: at for at, label in enumerate(known)}.get)
+    if (unknown := positions.isna()).any():
+        raise ValueError(
+            f"`y` holds {y[unknown.argmax()]!r} at row {unknown.argmax()}, which is not among the classes "
+            f"{known}. Give positions along the class axis, or label that axis in a DataArray."
+        )
+    return positions.to_numpy(dtype=np.int64)

@@ -1,0 +1,56 @@
+"""The Dirichlet prior over members."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.logprob.transforms import Transform
+from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
+
+
+class PointTransform(Transform):
+    """A lone weight is always 1. NUTS fails with nothing to move, so give it a Normal that nothing reads."""
+
+    name = "point"
+    ndim_supp = 1
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.zeros_like(value)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.ones_like(value)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return -0.5 * (value**2).sum(-1)
+
+
+def check_concentration(concentration: Any, names: Sequence[Any]) -> Any:
+    """One value a member, as an array or, for the caller's own variable, a tensor."""
+    members = len(names)
+    if isinstance(concentration, xr.DataArray) and concentration.indexes:
+        concentration = concentration.to_series()
+    if isinstance(concentration, Mapping | pd.Series):
+        if set(concentration.keys()) != set(names):
+            raise ValueError(
+                f"`concentration` names {list(concentration.keys())}, but the members are {list(names)}."
+            )
+        concentration = [concentration[name] for name in names]
+    if isinstance(concentration, Variable):
+        return concentration * pt.ones(members)
+    values = np.asarray(concentration, dtype=float)
+    if values.shape not in ((), (members,)) or not ((values > 0) & np.isfinite(values)).all():
+        raise ValueError(
+            f"`concentration` must be one positive number, or one for each of {members} members; "
+            f"got {concentration!r}."
+        )
+    return np.full(members, values)
+
+
+def dirichlet_weights(name: str, concentration: Any, members: int, dimension: str) -> TensorVariable:
+    transform = {"default_transform": PointTransform()} if members == 1 else {}
+    return pm.Dirichlet(name, concentration, dims=dimension, **transform)

@@ -1,0 +1,9 @@
+"""What every builder shares.
+
+`row_weights` wraps a likelihood whose rows count more or less than once, `rows` checks values given for each
+row, and `dimensions` adds labelled dimensions.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

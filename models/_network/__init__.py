@@ -1,0 +1,5 @@
+"""Lee's Bayesian neural network. `builder` holds the whole model."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
