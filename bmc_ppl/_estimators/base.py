@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bmc_ppl import inference
 from bmc_ppl._tables import MAX_DRAWN_VALUES, VALUES_PER_CHUNK, read_features, row_labels
-from bmc_ppl.inference._core import announcing_compiles
+from bmc_ppl.inference._core import announcing_compiles, monitor, warn_if_unconverged
 
 from .intervals import check_prob
 
@@ -103,7 +103,26 @@ class BayesianEstimator(BaseEstimator, ABC):
 
     def _sample(self, seed: int, **defaults: Any) -> xr.DataTree:
         """Sample ``model_``. The user's ``sample_kwargs`` override ``defaults``."""
-        return inference.sample(self.model_, **{**defaults, **self._sample_options(seed)})
+        options = {**defaults, **self._sample_options(seed)}
+        trace = inference.sample(self.model_, **options | {"compute_convergence_checks": False})
+        return self._checked(trace, options.get("compute_convergence_checks", True))
+
+    def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        """The quantities that mean something to a reader: variables of the posterior, or new ones."""
+        return posterior
+
+    def _checked(self, trace: xr.DataTree, warn: bool) -> xr.DataTree:
+        """Add the monitored quantities to a new trace, and warn if they have not converged."""
+        names = monitor(trace, self._monitored)
+        if warn:
+            warn_if_unconverged(trace["posterior"].to_dataset()[names], trace)
+        return trace
+
+    @property
+    def monitored_(self) -> list[str]:
+        """A few variables of ``trace_`` that mean something, for ``var_names`` in ArviZ's plots."""
+        check_is_fitted(self)
+        return monitor(self.trace_, self._monitored)
 
     def _sample_options(self, seed: int) -> dict[str, Any]:
         if not isinstance(self.sample_kwargs, Mapping | None):

@@ -162,7 +162,7 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
     @cached_property
     def trace_(self) -> xr.DataTree:  # type: ignore[override]
         check_is_fitted(self)
-        return self._sample(self.seed_)
+        return self._sample(self.seed_, compute_convergence_checks=False)
 
     def _build_model(self) -> "pm.Model":
         import pymc as pm

@@ -146,10 +146,10 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         means = (self._draws(inputs[rows]).reshape(len(scales), -1) for rows in batches)
         return np.concatenate([mixture_interval(draws, scales, nu, prob) for draws in means])
 
-    def _monitored(self) -> xr.Dataset:
+    def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
         sampler = find_sampler(self.model_)
         assert sampler is not None
-        return sampler.monitored(self.trace_["posterior"].to_dataset())
+        return sampler.monitored(posterior)
 
     def _checked_options(self) -> dict[str, Any]:
         if self.bagging not in (None, *SCHEMES):

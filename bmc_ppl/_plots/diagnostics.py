@@ -32,7 +32,8 @@ def plot_diagnostics(fit: Any, *, backend: str | None = None) -> PlotCollection:
     trace = trace_of(fit)
     if "search" in trace.children:
         return _search_path(trace["search"].data_vars["alpha"], backend)
-    posterior = fit._monitored() if hasattr(fit, "_monitored") else trace["posterior"].to_dataset()
+    monitored = getattr(fit, "monitored_", None) or list(trace["posterior"].data_vars)
+    posterior = trace["posterior"].to_dataset()[monitored]
     names, series = [], []
     for name, variable in posterior.data_vars.items():
         variable = variable.transpose(..., "chain", "draw")

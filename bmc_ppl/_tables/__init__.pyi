@@ -10,8 +10,10 @@ from .encoding import last_step as last_step
 from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
 from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK
 from .table import Schema as Schema
+from .table import check_row_order as check_row_order
 from .table import read_features as read_features
 from .table import read_labels as read_labels
 from .table import read_target as read_target
 from .table import read_weights as read_weights
 from .table import row_labels as row_labels
+from .table import weight_unit as weight_unit

@@ -142,6 +142,24 @@ def read_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
     return weights
 
 
+def weight_unit(weights: NDArray[np.float64] | None) -> float:
+    """The weight that counts as one row: 1 if all are whole numbers, and otherwise the mean positive one."""
+    return 1.0 if weights is None or (weights % 1 == 0).all() else float(weights[weights > 0].mean())
+
+
+def check_row_order(X: Any, **per_row: Any) -> None:
+    """Rows are matched by position, so refuse a pandas object with the labels of ``X`` in another order."""
+    for name, values in per_row.items():
+        if not (isinstance(X, pd.DataFrame | pd.Series) and isinstance(values, pd.DataFrame | pd.Series)):
+            continue
+        ours, theirs = X.index, values.index
+        if len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                f"{name} has the index of X in another order. Pass `{name}.loc[X.index]` to match rows by "
+                f"label, or `{name}.to_numpy()` to match them by position."
+            )
+
+
 def row_labels(X: Any, rows: int) -> pd.Index:
     """The index of a pandas table, or positions."""
     return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)

@@ -19,6 +19,7 @@ from .jit import OPTIONS as OPTIONS
 from .jit import compiled as compiled
 from .jit import copy as copy
 from .metric import Metric as Metric
+from .monitoring import monitor as monitor
 from .nuts import ACCEPTANCE as ACCEPTANCE
 from .nuts import DENSITY as DENSITY
 from .nuts import DIVERGING as DIVERGING

@@ -4,6 +4,7 @@ import contextlib
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,8 +20,18 @@ class ConvergenceWarning(UserWarning):
     """R-hat or the effective sample size is poor."""
 
 
-def warn_if_unconverged(monitored: xr.Dataset) -> None:
-    """Apply the thresholds of Vehtari et al. (2021) to every element that varies."""
+def warn_if_unconverged(monitored: xr.Dataset, trace: xr.DataTree | None = None) -> None:
+    """Apply the thresholds of Vehtari et al. (2021) to every element that varies.
+
+    Divergences are counted too, in the sample stats of ``trace``.
+    """
+    stats: Any = trace["sample_stats"] if trace is not None and "sample_stats" in trace.children else {}
+    if "diverging" in stats and (divergences := int(stats["diverging"].sum())):
+        warnings.warn(
+            f"{divergences} draws diverged. Raise `target_accept` or reparameterise the model.",
+            ConvergenceWarning,
+            skip_file_prefixes=OUR_FRAMES,
+        )
     faults = []
     for name, variable in monitored.data_vars.items():
         chains, draws = variable.sizes["chain"], variable.sizes["draw"]
