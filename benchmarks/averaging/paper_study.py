@@ -15,10 +15,9 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.frozen import FrozenEstimator
 
 import bmc_ppl as bmc
+from benchmarks.classification import arff_files, matched_sets, paper_accuracy, parser, ten_folds
+from benchmarks.datasets import read_table
 from bmc_ppl._members.bagged_tree import paper_tree
-
-from .classification import arff_files, matched_sets, paper_accuracy, parser, ten_folds
-from .datasets import read_table
 
 # The paper's columns, and ours.
 METHODS = {

@@ -17,11 +17,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import bmc_ppl as bmc
+from benchmarks.classification import FOLDS, arff_files, matched_sets, parser, ten_folds
+from benchmarks.datasets import read_table
 from bmc_ppl._tables.encoding import dense_encoder
 from bmc_ppl._tables.table import read_features
-
-from .classification import FOLDS, arff_files, matched_sets, parser, ten_folds
-from .datasets import read_table
 
 OURS = "BMCClassifier()"
 PEERS = {"random_forest": RandomForestClassifier, "gradient_boosting": HistGradientBoostingClassifier}
