@@ -16,11 +16,14 @@ from ._averaging import recognise_candidates, recognise_finite
 from ._bcmac import recognise as recognise_kalman
 from ._combination import recognise as recognise_simplex
 from ._core import (
+    RandomValueError,
     Sampler,
+    add_deterministics,
     announcing_compiles,
     blas_shared_by,
     build_trace,
     check_run_lengths,
+    count_chains,
     run_chains,
     warn_if_unconverged,
 )
@@ -31,7 +34,10 @@ RECOGNISERS = (recognise_simplex, recognise_candidates, recognise_finite, recogn
 
 def find_sampler(model: pm.Model) -> Sampler | None:
     """The compiled sampler that covers every term of the model, if there is one."""
-    return next((sampler for recognise in RECOGNISERS if (sampler := recognise(model)) is not None), None)
+    try:
+        return next((found for recognise in RECOGNISERS if (found := recognise(model)) is not None), None)
+    except RandomValueError:
+        return None
 
 
 @announcing_compiles()
@@ -40,15 +46,16 @@ def sample(
     *,
     draws: int = 1000,
     tune: int | None = None,
-    chains: int = 4,
+    chains: int | None = 4,
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     compute_convergence_checks: bool = True,
     **kwargs: Any,
 ) -> xr.DataTree:
-    """Sample a model's posterior, on a compiled kernel when a builder made all of the model.
+    """Sample a model's posterior, on a compiled kernel where one covers every term of the model.
 
+    Kernels cover each builder alone, and any normal regression whose scales are fixed or half-normal.
     Any other model goes to ``pm.sample``, so the posterior is always the model's own.
     ``trace.posterior.attrs["inference_library"]`` says which sampler ran.
 
@@ -64,34 +71,36 @@ def sample(
     """
     model = pm.modelcontext(model)
     check_run_lengths(draws, tune, chains, cores)
+    chains = count_chains(chains, cores)
+    cores = min(chains, cores or joblib.cpu_count())
     started = time.perf_counter()
     sampler = None if kwargs else find_sampler(model)
     if sampler is None:
-        cores = min(chains, cores or joblib.cpu_count())
-        with blas_shared_by(1 if "blas_cores" in kwargs else cores):
-            return pm.sample(
-                draws,
-                tune=tune,
-                chains=chains,
-                cores=cores,
-                random_seed=random_seed,
-                progressbar=progressbar,
-                compute_convergence_checks=compute_convergence_checks,
-                model=_frozen(model, kwargs),
-                **kwargs,
-            )
+        run = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "random_seed": random_seed}
+        return _sample_in_pymc(model, compute_convergence_checks, progressbar=progressbar, **run, **kwargs)
 
     tune = sampler.default_tune if tune is None else tune
     rngs = get_random_generator(random_seed).spawn(chains)
-    posterior, stats = run_chains(sampler, rngs, tune, draws, cores or joblib.cpu_count(), progressbar)
+    posterior, stats = run_chains(sampler, rngs, tune, draws, cores, progressbar)
     attrs = {"sampling_time": time.perf_counter() - started, "tuning_steps": tune}
     trace = build_trace(model, posterior, stats, attrs)
     if compute_convergence_checks:
-        warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()))
-    if missing := [variable.name for variable in model.deterministics if variable.name not in posterior]:
-        pm.compute_deterministics(
-            trace, var_names=missing, model=model, extend_dataset=True, progressbar=False
-        )
+        warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()), trace)
+    add_deterministics(model, trace)
+    return trace
+
+
+def _sample_in_pymc(model: pm.Model, checks: bool, **options: Any) -> xr.DataTree:
+    # PyMC writes into dicts such as `nuts`, which are the caller's.
+    options = {name: dict(value) if type(value) is dict else value for name, value in options.items()}
+    with blas_shared_by(1 if "blas_cores" in options else options["cores"]):
+        trace = pm.sample(model=_frozen(model, options), compute_convergence_checks=checks, **options)
+    # PyMC checks the chains of every sampler but nutpie.
+    if checks and isinstance(trace, xr.DataTree):
+        posterior = trace["posterior"].to_dataset()
+        if posterior.attrs.get("inference_library") == "nutpie":
+            free = [rv.name for rv in model.free_RVs if rv.name in posterior]
+            warn_if_unconverged(posterior[free] if free else posterior, trace)
     return trace
 
 

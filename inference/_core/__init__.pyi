@@ -3,6 +3,7 @@ from .chains import Block as Block
 from .chains import Sampler as Sampler
 from .chains import call_on_chain as call_on_chain
 from .chains import check_run_lengths as check_run_lengths
+from .chains import count_chains as count_chains
 from .chains import run_chains as run_chains
 from .compiling import announcing_compiles as announcing_compiles
 from .convergence import MAX_RHAT as MAX_RHAT
@@ -12,6 +13,7 @@ from .convergence import ConvergenceWarning as ConvergenceWarning
 from .convergence import warn_if_unconverged as warn_if_unconverged
 from .distinct import distinct_rows as distinct_rows
 from .graph import Inputs as Inputs
+from .graph import RandomValueError as RandomValueError
 from .graph import children as children
 from .graph import current_value as current_value
 from .graph import parents as parents
@@ -32,6 +34,7 @@ from .nuts import Vector as Vector
 from .nuts import advance as advance
 from .threads import blas_shared_by as blas_shared_by
 from .threads import one_blas_thread as one_blas_thread
+from .trace import add_deterministics as add_deterministics
 from .trace import build_trace as build_trace
 from .vector_math import exp as exp
 from .vector_math import inlined as inlined

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+import joblib
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -43,7 +44,12 @@ class Sampler(ABC):
         return posterior
 
 
-def check_run_lengths(draws: int, tune: int | None, chains: int, cores: int | None) -> None:
+def count_chains(chains: int | None, cores: int | None) -> int:
+    """None means what it does in ``pm.sample``: one a core, from 2 to 4 unless ``cores`` is given."""
+    return chains or max(2, cores or min(4, joblib.cpu_count()))
+
+
+def check_run_lengths(draws: int, tune: int | None, chains: int | None, cores: int | None) -> None:
     for name, value in {"draws": draws, "tune": tune, "chains": chains, "cores": cores}.items():
         least = 0 if name == "tune" else 1
         if value is not None and not (isinstance(value, Integral) and value >= least):

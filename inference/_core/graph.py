@@ -6,9 +6,15 @@ import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import Constant
-from pytensor.graph.traversal import ancestors
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape
+
+
+class RandomValueError(ValueError):
+    """What a kernel took for data would differ each time that it is read."""
 
 
 def parents(model: pm.Model, expressions: Iterable[TensorVariable]) -> set[TensorVariable]:
@@ -29,7 +35,17 @@ def current_value(expression: TensorVariable) -> NDArray:
         return expression.get_value(borrow=True)
     if isinstance(expression, Constant):
         return expression.data
+    if any(isinstance(variable.type, RandomType) for variable in walk([expression], _value_inputs)):
+        raise RandomValueError(
+            f"{expression} is random, but is not computed from this model's own variables. It may be a "
+            "`pm.Minibatch`, an unnamed `.dist()`, or a variable of another model."
+        )
     return np.asarray(expression.eval(mode=Mode(linker="py", optimizer=None)))
+
+
+def _value_inputs(variable: Variable) -> list[Variable]:
+    """A random variable's shape is not random."""
+    return [] if variable.owner is None or isinstance(variable.owner.op, Shape) else variable.owner.inputs
 
 
 class Inputs:

@@ -9,6 +9,7 @@ from bmc_ppl import inference, models
 from bmc_ppl.inference._bagging import nuts_chain
 from bmc_ppl.inference._bcmac import step as kalman_step
 from bmc_ppl.inference._combination import surrogate
+from bmc_ppl.inference._core import one_blas_thread
 from bmc_ppl.inference._network import chain as network_chain
 
 X = np.linspace(0, 1, 20)
@@ -63,5 +64,18 @@ def test_a_step_works_on_one_thread(build, step, owner, name, monkeypatch):
 def test_bagged_chains_get_one_thread_and_those_of_pm_sample_a_share(monkeypatch):
     with pm.Model():
         pm.Normal("y", pm.Normal("mu"), observed=X)
-        assert threads_on_reaching(nuts_chain, "advance", inference.sample_bagged, monkeypatch) == {1}
+        assert threads_on_reaching(
+            nuts_chain, "advance", lambda: inference.sample_bagged(cores=1), monkeypatch
+        ) == {1}
         assert threads_on_reaching(pm, "sample", lambda: inference.sample(cores=2), monkeypatch) == {2}
+
+
+def test_threads_that_end_in_any_order_restore_the_limit():
+    with threadpool_limits(4):
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {4}
