@@ -1,4 +1,5 @@
 from .columns import MANY_LEVELS as MANY_LEVELS
+from .copies import copy_groups as copy_groups
 from .copies import discount_copies as discount_copies
 from .encoding import Encoder as Encoder
 from .encoding import Encoding as Encoding
