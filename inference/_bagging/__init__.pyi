@@ -10,6 +10,7 @@ from .cycles import check_cycles as check_cycles
 from .cycles import cycles_for_a_draw as cycles_for_a_draw
 from .cycles import cycles_to_forget as cycles_to_forget
 from .density import ModelDensity as ModelDensity
+from .mark import is_bagged as is_bagged
 from .mismatch import mismatch_index as mismatch_index
 from .model import bagged as bagged
 from .nuts_chain import NutsChain as NutsChain
