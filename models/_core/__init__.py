@@ -1,7 +1,7 @@
 """What every builder shares.
 
 `row_weights` wraps a likelihood whose rows count more or less than once, `rows` checks values given for each
-row, and `dimensions` adds labelled dimensions.
+row, `dimensions` adds labelled dimensions, and `symbolic` takes the user's own variables as inputs.
 """
 
 import lazy_loader

@@ -3,3 +3,9 @@ from .row_weights import unweighted as unweighted
 from .row_weights import weighted as weighted
 from .rows import check_row_weights as check_row_weights
 from .rows import per_row as per_row
+from .symbolic import dimension_names as dimension_names
+from .symbolic import is_labelled as is_labelled
+from .symbolic import is_random as is_random
+from .symbolic import like_inputs as like_inputs
+from .symbolic import plain as plain
+from .symbolic import typical_values as typical_values
