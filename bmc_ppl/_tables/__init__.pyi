@@ -12,6 +12,7 @@ from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
 from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK
 from .table import Schema as Schema
 from .table import check_row_order as check_row_order
+from .table import extend_schema as extend_schema
 from .table import read_features as read_features
 from .table import read_labels as read_labels
 from .table import read_target as read_target

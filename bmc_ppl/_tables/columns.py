@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 MANY_LEVELS = 32
+# A column of more different values than this, none repeated, is taken for ids for good.
+MOST_IDS = 10_000
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 DATES = {"datetime64", "datetime", "date"}
 DURATIONS = {"timedelta64", "timedelta"}
@@ -18,10 +20,20 @@ type Kind = Literal["number", "date", "duration", "category", "empty"]
 
 @dataclass(frozen=True)
 class Column:
-    """How to read a column. A category's code is its place in ``levels``; any other value is a gap."""
+    """How to read a column. A category's code is its place in ``levels``; any other value is a gap.
+
+    ``unique`` is set only for a fit that goes on in batches, while no level has come twice.
+    """
 
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
+    unique: bool = False
+
+    @property
+    def ids(self) -> bool:
+        return self.kind == "category" and (
+            not self.levels or (self.unique and len(self.levels) > MANY_LEVELS)
+        )
 
     def read(self, values: pd.Series) -> NDArray[np.float64]:
         if self.kind == "category":
@@ -50,7 +62,7 @@ class Column:
             raise ValueError(f"Column {values.name!r} of X must hold {self.kind}s: {error}") from error
 
 
-def learn_column(values: pd.Series) -> Column:
+def learn_column(values: pd.Series, keep_ids: bool = False) -> Column:
     """Decide from the training rows what a column holds.
 
     Text that spells measurements (fractions, or many different whole numbers) is read as numbers,
@@ -66,10 +78,32 @@ def learn_column(values: pd.Series) -> Column:
         numbers = pd.to_numeric(pd.Series(_text(distinct), dtype=object), errors="coerce")
         if numbers.notna().all() and (len(numbers) > MANY_LEVELS or (numbers % 1 != 0).any()):
             return Column("number")
-    if MANY_LEVELS < len(distinct) == np.count_nonzero(codes >= 0):
+    unique = len(distinct) == np.count_nonzero(codes >= 0)
+    if unique and keep_ids and len(distinct) <= MOST_IDS:
+        return Column("category", tuple(sorted(set(_text(distinct)))), unique=True)
+    if unique and len(distinct) > MANY_LEVELS:
         return Column("category")
     levels = dict.fromkeys(_text(values.cat.categories if declared else distinct))
     return Column("category", tuple(levels if declared and values.cat.ordered else sorted(levels)))
+
+
+def extend_column(column: Column, values: pd.Series, revise: bool) -> Column:
+    """The column after more rows. Levels keep their codes. Only with ``revise`` may its use change."""
+    if column.kind == "empty":
+        return learn_column(values, keep_ids=revise)
+    if not column.levels:
+        return column
+    if column.ids and not revise:
+        return Column("category")
+    levels = tuple(dict.fromkeys((*column.levels, *_text(_factorize(values)[1]))))
+    if revise and len(levels) > len(column.levels) and not isinstance(values.dtype, pd.CategoricalDtype):
+        anew = learn_column(pd.Series(levels, name=values.name))
+        if anew.kind != "category":
+            return anew
+    unique = revise and column.unique and len(levels) == len(column.levels) + values.count()
+    return (
+        Column("category") if unique and len(levels) > MOST_IDS else Column("category", levels, bool(unique))
+    )
 
 
 def _kind(values: pd.Series) -> Kind:

@@ -10,8 +10,8 @@ and ``read_features(self, X, reset=False)`` when predicting.
 """
 
 import warnings
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from .columns import MANY_LEVELS, Column, learn_column
+from .columns import MANY_LEVELS, Column, extend_column, learn_column
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,16 @@ class Schema:
     def categorical(self) -> NDArray[np.bool_]:
         """Which columns hold category codes: 0 to ``len(column.levels) - 1``, or NaN."""
         return np.array([column.kind == "category" for column in self.columns])
+
+    @property
+    def ids(self) -> NDArray[np.bool_]:
+        """Which columns are ids. They are all gaps, unless `read_features` was told to ``keep_ids``."""
+        return np.array([column.ids for column in self.columns])
+
+    def without_ids(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+        """`read_features`' matrix with gaps for the codes of ids. It is copied only if it holds any."""
+        ids = self.ids
+        return features if np.isnan(features[:, ids]).all() else np.where(ids, np.nan, features)
 
     @property
     def one_hot_width(self) -> int:
@@ -59,11 +69,14 @@ class Schema:
         return nw.from_native(X).select(list(self.names)).to_native()
 
 
-def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = False) -> Any:
+def read_features(
+    estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = False, keep_ids: bool = False
+) -> Any:
     """``X`` as a (rows, columns) float64 array, with NaN for gaps and for categories unseen in ``fit``.
 
     A float64 array comes back as it is, so do not write to the result. With ``accept_sparse``, a sparse
     matrix comes back as CSR. ``reset`` learns ``estimator.schema_`` and scikit-learn's attributes.
+    ``keep_ids`` is for a fit that `extend_schema` may continue.
     """
     if not reset:
         check_is_fitted(estimator, "schema_")
@@ -72,7 +85,11 @@ def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = 
     width = table.shape[1]
     is_frame = isinstance(table, pd.DataFrame)
     if reset:
-        columns = [learn_column(values) for _, values in table.items()] if is_frame else [Column()] * width
+        columns = (
+            [learn_column(values, keep_ids) for _, values in table.items()]
+            if is_frame
+            else [Column()] * width
+        )
         _remember(estimator, Schema(names, tuple(columns)))
     schema: Schema = estimator.schema_
     owner = type(estimator).__name__
@@ -96,6 +113,50 @@ def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = 
             "Replace inf with a number, or with NaN for a gap."
         )
     return table
+
+
+def extend_schema(
+    estimator: Any, X: Any, *, keeps_rows: bool = True
+) -> Callable[[NDArray[np.float64]], NDArray[np.float64]] | None:
+    """Before ``partial_fit`` reads a batch, make ``estimator.schema_`` what one fit on all rows would learn.
+
+    New levels get the next codes. A column may also change its use: an empty one fills, ids turn out to
+    repeat, or a few levels turn out to be ids or numbers. Then the result is a function that turns the
+    earlier rows' matrix into what it would be now, and the estimator should learn anew from all rows.
+    Otherwise it is None. An estimator that no longer ``keeps_rows`` always gets None, and only new levels.
+
+    The first batch is read with ``keep_ids=True``. Up to 10,000 ids then have codes like any level, so the
+    kept rows remember them, and ``schema_.without_ids`` hides them from whatever chooses the inputs::
+
+        recode = extend_schema(self, X, keeps_rows=kept is not None)
+        more = read_features(self, X, reset=False)
+        if recode is not None:
+            kept = np.r_[recode(kept), more]
+            learn(self.schema_.without_ids(kept))
+    """
+    earlier: Schema = estimator.schema_
+    if not any(column.levels or column.kind == "empty" for column in earlier.columns):
+        return None
+    frame = pd.DataFrame(_as_table(estimator, earlier.select(X), accept_sparse=False))
+    if frame.shape[1] != len(earlier.columns):
+        return None  # `read_features` says so.
+    batch = zip(earlier.columns, frame.items(), strict=True)
+    columns = tuple(extend_column(column, values, keeps_rows) for column, (_, values) in batch)
+    estimator.schema_ = replace(earlier, columns=columns)
+    changed = [
+        (place, old, new)
+        for place, (old, new) in enumerate(zip(earlier.columns, columns, strict=True))
+        if (old.kind, old.ids) != (new.kind, new.ids)
+    ]
+
+    def recode(features: NDArray[np.float64]) -> NDArray[np.float64]:
+        features = features.copy()
+        for place, old, new in changed:
+            by_code = new.read(pd.Series([*old.levels, None], dtype=object))
+            features[:, place] = by_code[np.nan_to_num(features[:, place], nan=-1).astype(np.intp)]
+        return features
+
+    return recode if changed and keeps_rows else None
 
 
 def read_target(y: Any, rows: int) -> NDArray[np.float64]:
