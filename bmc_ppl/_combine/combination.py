@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from bmc_ppl import inference, models
 from bmc_ppl.inference._combination import PoolDraws
-from bmc_ppl.models._combination import NUTS_OPTIONS, Varying, as_varying
+from bmc_ppl.models._combination import Varying, as_varying
 
 from .mixing import mix_predictions
 from .peers import point_weights
@@ -61,8 +61,7 @@ def combine(
             "be too high. See `.scores.pareto_k`, and give K-fold log densities for them instead.",
             stacklevel=2,
         )
-    options = {**(NUTS_OPTIONS if blend.varying else {}), **sample_kwargs}
-    blend.trace = inference.sample(blend.model, random_seed=random_seed, **options)
+    blend.trace = inference.sample(blend.model, random_seed=random_seed, **sample_kwargs)
     return blend
 
 
