@@ -1,8 +1,14 @@
 """Sampling a combination's weights.
 
-`term` finds the combination in a model, and `design` lays its data out for the compiled `likelihood`. The
-`kernel` proposes from a `surrogate`, at a tuned `pace`. `sampler` runs whole chains of it, and `step` runs it
-inside ``pm.sample``. `prediction` predicts from the draws.
+`term` finds the combination among a model's `variables`, and `design` lays its data out in tiles. `tile` has
+each pool's compiled likelihood. `sampler` chooses a kernel, and `prediction` predicts from the draws.
+
+Fixed weights: the `kernel` proposes from a `surrogate` of the `likelihood`, at a tuned `pace`. `sampler` runs
+whole chains of it, and `step` runs it inside ``pm.sample``.
+
+Varying weights: `gate_term` reads the `gate` from the graph. `gate_chain` runs NUTS on `gate_density`,
+which is `gate_likelihood` and the priors in the coordinates of a `frame`; `packing` carries their arrays.
+`gate_sampler` runs whole chains, and `gate_move` lends one to a sampler whose members change.
 """
 
 import lazy_loader

@@ -7,7 +7,8 @@ from bmc_ppl.inference._core import distinct_rows
 from bmc_ppl.models._combination import ClassPool, DensityPool, LinearPool, NormalPool, Pool, check_values
 from bmc_ppl.models._core import check_row_weights
 
-from .likelihood import CODES, LINEAR, Design
+from .likelihood import Design
+from .tile import CODES, LINEAR
 
 TILE_ROWS = 256
 TILES_AT_ONCE = 64
@@ -15,25 +16,32 @@ MOST_ARRANGED_ROWS = 10_000
 
 
 def lay_out(
-    pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weights: NDArray, arrange: bool
+    pool: Pool,
+    predictions: NDArray,
+    mask: NDArray,
+    y: NDArray,
+    row_weights: NDArray,
+    arrange: bool,
+    order: NDArray | None = None,
 ) -> tuple[Design, float]:
     """The design, and the constant that it leaves out of the log likelihood.
 
     ``arrange`` merges a small table's equal rows, and puts the worst predicted first. The draws then do not
-    depend on the rows' order, and a bad proposal is found out early.
+    depend on the rows' order, and a bad proposal is found out early. Otherwise the rows come in ``order``.
     """
     _check(pool, predictions, mask, y, row_weights)
     mask = np.broadcast_to(mask, predictions.shape[:2])
     row_weights = np.broadcast_to(row_weights, len(predictions)).astype(float)
-    rows = np.flatnonzero((row_weights > 0) & mask.any(axis=1))
+    rows = np.arange(len(predictions)) if order is None else order
+    rows = rows[((row_weights > 0) & mask.any(axis=1))[rows]]
     counts, shifts, masked = row_weights[rows], np.zeros(len(predictions)), not mask.all()
     y = y if y.ndim == 1 else np.zeros(len(y))
     if arrange and 0 < len(rows) <= MOST_ARRANGED_ROWS:
         values, shifts[rows] = _features(pool, predictions[rows], mask[rows], y[rows])
         kept, counts = distinct_rows(np.c_[values.reshape(len(rows), -1), mask[rows], y[rows]], counts)
         observed = y[rows[kept]].astype(int) if values.shape[2] > 1 else np.zeros_like(kept)
-        order = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
-        rows, counts = rows[kept[order]], counts[order]
+        worst_first = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
+        rows, counts = rows[kept[worst_first]], counts[worst_first]
     code = CODES[type(pool)]
     sums = masked + (predictions.shape[2] if predictions.ndim == 3 and code != LINEAR else 1)
     width = int(np.clip(len(rows), 1, TILE_ROWS))
@@ -47,7 +55,7 @@ def lay_out(
         features[start : start + TILES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
             0, 3, 2, 1
         )
-    design = Design(code, features, y[rows].astype(float), counts, masked, bool((counts == 1).all()))
+    design = Design(code, features, y[rows].astype(float), counts, rows, masked, bool((counts == 1).all()))
     return design, float(shifts @ row_weights)
 
 

@@ -7,8 +7,10 @@ import pymc as pm
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from bmc_ppl.inference._core import Block, Sampler, current_value
+from bmc_ppl.inference._core import Block, Sampler, current_value, parents
 
+from .gate_sampler import VaryingSampler
+from .gate_term import GateTerm
 from .kernel import advance
 from .likelihood import log_likelihood
 from .pace import WINDOW_DRAWS, first_pace, retune
@@ -20,13 +22,17 @@ BLOCK_WORK = 2e8
 
 
 def recognise(model: pm.Model) -> Sampler | None:
+    """The sampler for a model that is one combination of data, with fixed or varying weights."""
     if len(model.observed_RVs) != 1 or model.potentials:
         return None
-    for variable in model.free_RVs:
-        term = SimplexTerm.find(model, variable)
-        if term is not None and set(term.variables) == set(model.free_RVs):
-            return SimplexSampler(term)
-    return None
+    term = SimplexTerm.around(model, model.observed_RVs[0])
+    if term is None or parents(model, [*term.data, *term.priors]):
+        return None
+    others = set(model.free_RVs) - set(term.free.values())
+    if others == {term.weights} and SimplexTerm.find(model, term.weights) is not None:
+        return SimplexSampler(term)
+    gate = GateTerm.find(model, term.weights)
+    return VaryingSampler(term, gate) if gate is not None and others == set(gate.variables) else None
 
 
 class SimplexSampler(Sampler):
@@ -80,9 +86,7 @@ class SimplexSampler(Sampler):
 
     def _log_prior(self, positions: NDArray) -> NDArray:
         """In PyMC's unconstrained space, as NUTS reports it."""
-        concentration, mean, scale = self.prior
-        members, free = len(concentration), scale > 0
+        concentration, members = self.prior.concentration, len(self.prior.concentration)
         normaliser = gammaln(concentration.sum()) - gammaln(concentration).sum() + np.log(members)
-        standard = (positions[:, members:] - mean)[:, free] / scale[free]
-        normal = -(standard**2 / 2 + np.log(scale[free] * np.sqrt(2 * np.pi))).sum(axis=1)
-        return np.log(positions[:, :members]) @ concentration + normaliser + normal
+        dirichlet = np.log(positions[:, :members]) @ concentration + normaliser
+        return dirichlet + self.prior.of_parameters(positions[:, members:])

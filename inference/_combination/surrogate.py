@@ -22,6 +22,12 @@ class Prior(NamedTuple):
     mean: NDArray[np.float64]
     scale: NDArray[np.float64]
 
+    def of_parameters(self, parameters: NDArray) -> NDArray:
+        """The log density of (draws, parameters)."""
+        free = self.scale > 0
+        standard = (parameters - self.mean)[:, free] / self.scale[free]
+        return -(standard**2 / 2 + np.log(self.scale[free] * np.sqrt(2 * np.pi))).sum(axis=1)
+
 
 class Surrogate(NamedTuple):
     """With ``d = weights - centre``, the weights' stand-in log likelihood is ``slope.d - d.curvature.d / 2``.

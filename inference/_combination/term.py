@@ -17,8 +17,9 @@ from bmc_ppl.models._combination import Pool, PooledRV
 from bmc_ppl.models._core import unweighted
 
 from .design import lay_out
-from .likelihood import CODES, Design
+from .likelihood import Design
 from .surrogate import Prior
+from .tile import CODES
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,12 @@ class SimplexTerm:
     def variables(self) -> list[TensorVariable]:
         return [self.weights, *self.free.values()]
 
-    def design(self, data: Sequence[NDArray], *, arrange: bool = True) -> tuple[Design, float]:
+    def design(
+        self, data: Sequence[NDArray], *, arrange: bool = True, order: NDArray | None = None
+    ) -> tuple[Design, float]:
         predictions, mask, y, *factors = data
         row_weights = np.asarray(np.prod(np.broadcast_arrays(1.0, *factors), axis=0))
-        return lay_out(self.pool, predictions, mask, y, row_weights, arrange)
+        return lay_out(self.pool, predictions, mask, y, row_weights, arrange, order)
 
     def prior(self, priors: Sequence[NDArray], predictions: NDArray) -> Prior:
         concentration, *rest = priors

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import narwhals as nw
 import numpy as np
@@ -78,12 +78,6 @@ class Term:
         rank = np.where(np.isnan(numbers), np.nan, np.interp(numbers, knots, ranks))
         return np.nan_to_num(np.cos(np.pi * rank[:, None] * orders) / orders)
 
-    def shift(self, xp: ModuleType, encoded: Array, coefficients: Array) -> Array:
-        """The term's (..., rows, members) addition to the log weights."""
-        if self.effect != "group":
-            return encoded @ coefficients
-        return coefficients[..., xp.maximum(encoded, 0), :] * (encoded >= 0)[:, None]
-
 
 @dataclass(frozen=True)
 class Varying:
@@ -106,6 +100,8 @@ class Varying:
 
     table: pd.DataFrame
     terms: tuple[Term, ...]
+    # Below the row's highest. It keeps a row possible when only a member with no weight there explains it.
+    LOWEST_LOGIT: ClassVar[int] = -500
 
     def __init__(self, table: Any, effects: Mapping[Any, Effect] | None = None) -> None:
         table, effects = _frame(table), effects or {}
@@ -120,15 +116,13 @@ class Varying:
         _require(table, [term.column for term in self.terms])
         return {f"{term.stem(name)}_input": term.encode(table[term.column]) for term in self.terms}
 
-    def row_weights(
-        self, xp: ModuleType, weights: Array, inputs: list[Array], coefficients: list[Array]
-    ) -> Array:
+    @staticmethod
+    def row_weights(xp: ModuleType, weights: Array, inputs: list[Array], coefficients: list[Array]) -> Array:
         """``softmax(log weights + the terms' shifts)``, shaped (..., rows, members)."""
         logits = xp.log(weights)[..., None, :]
-        for term, encoded, values in zip(self.terms, inputs, coefficients, strict=True):
-            logits = logits + term.shift(xp, encoded, values)
-        # The floor keeps a row possible when only a member with no weight there explains it.
-        odds = xp.exp(xp.maximum(logits - logits.max(axis=-1, keepdims=True), -500))
+        for encoded, values in zip(inputs, coefficients, strict=True):
+            logits = logits + _shift(xp, encoded, values)
+        odds = xp.exp(xp.maximum(logits - logits.max(axis=-1, keepdims=True), Varying.LOWEST_LOGIT))
         return odds / odds.sum(axis=-1, keepdims=True)
 
     def build(self, name: str, weights: TensorVariable, member: str, row: str) -> TensorVariable:
@@ -146,6 +140,13 @@ class Varying:
 
 def as_varying(varying: Any) -> Varying | None:
     return varying if isinstance(varying, Varying | None) else Varying(varying)
+
+
+def _shift(xp: ModuleType, encoded: Array, coefficients: Array) -> Array:
+    """A term's (..., rows, members) addition to the log weights, from its basis or its group positions."""
+    if encoded.ndim == 2:
+        return encoded @ coefficients
+    return coefficients[..., xp.maximum(encoded, 0), :] * (encoded >= 0)[:, None]
 
 
 def _coefficients(stem: str, effect: Effect, dims: tuple[str, str]) -> TensorVariable:

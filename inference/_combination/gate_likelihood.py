@@ -1,0 +1,129 @@
+"""A pool's log likelihood and gradient under varying weights, in one compiled pass over tiles of rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bmc_ppl.inference._core import compiled, exp
+from bmc_ppl.models._combination import Varying
+
+from .gate import Gate
+from .likelihood import Design, dot, weighted_sum
+from .packing import pack, part
+from .tile import tile_likelihood
+
+SIZES, FEATURES, OUTCOMES, COUNTS, BASIS, RUNS, TILE_RUNS = np.arange(7)
+LOWEST_LOGIT = float(Varying.LOWEST_LOGIT)
+
+
+def pack_rows(design: Design, gate: Gate) -> NDArray:
+    """The pool's tiles, the gate's basis in the same tiles, and the runs of rows that share a group."""
+    tiles, sums, members, width = design.features.shape
+    basis = gate.basis[np.resize(design.rows, (tiles, width))].transpose(0, 2, 1)
+    runs = [np.empty((0, 3), dtype=np.intp)]
+    for lines in gate.groups[:, design.rows]:
+        starts = np.flatnonzero((np.diff(lines, prepend=-2) != 0) | (np.arange(len(lines)) % width == 0))
+        runs.append(np.c_[starts, np.diff(starts, append=len(lines)), lines[starts]][lines[starts] >= 0])
+    start, length, line = np.concatenate(runs)[np.concatenate(runs)[:, 0].argsort(kind="stable")].T
+    return pack(
+        [design.pool, design.masked, design.unit_weights, tiles, sums, members, width, basis.shape[1]],
+        design.features,
+        design.outcomes,
+        design.row_weights,
+        basis,
+        np.c_[start % width, start % width + length, line],
+        np.searchsorted(start, width * np.arange(tiles + 1)),
+    )
+
+
+@compiled
+def gate_likelihood(
+    rows: NDArray, table: NDArray, parameters: NDArray, by_table: NDArray, slopes: NDArray, scores: NDArray
+) -> float:
+    """For the (members, lines) ``table``. Adds the gradients to ``by_table`` and the parameters' ``slopes``.
+
+    Unless it is empty, the (members, rows) ``scores`` gets the derivatives by each row's logits.
+    """
+    sizes = part(rows, SIZES)
+    tiles, count, members, width, columns = (
+        int(sizes[3]),
+        int(sizes[4]),
+        int(sizes[5]),
+        int(sizes[6]),
+        int(sizes[7]),
+    )
+    masked, options = sizes[1] > 0, (int(sizes[0]), sizes[0] >= 0, sizes[2] > 0, sizes[0] >= 0)
+    all_features = part(rows, FEATURES).reshape(tiles * count, members, width)
+    bases = part(rows, BASIS).reshape(tiles, columns, width)
+    outcomes, counts = part(rows, OUTCOMES), part(rows, COUNTS)
+    all_runs, tile_runs = part(rows, RUNS), part(rows, TILE_RUNS)
+    # The odds are not normalised: the last sum, of the mask or else of ones, divides the others.
+    lines = count + (not masked)
+    odds, sums, scratch = np.empty((members, width)), np.empty((lines, width)), np.empty((3 * lines, width))
+    total = 0.0
+    for tile in range(tiles):
+        start = tile * width
+        y, features, basis = outcomes[start : start + width], all_features[tile * count :], bases[tile]
+        runs = all_runs[3 * int(tile_runs[tile]) : 3 * int(tile_runs[tile + 1])]
+        _set_odds(table, basis, runs, odds, scratch[0])
+        _set_sums(odds, features, count, sums)
+        total += tile_likelihood(options, sums, y, counts[start : start + width], parameters, slopes, scratch)
+        for j in range(members):
+            score, by_line = scratch[0], by_table[j]
+            _set_score(odds[j], features, j, count, sums, score)
+            for column in range(columns):
+                by_line[column] += dot(score, basis[column], len(y))
+            for run in range(0, len(runs), 3):
+                in_run = 0.0
+                for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+                    in_run += score[i]
+                by_line[np.uint64(runs[run + 2])] += in_run
+            for i in range(len(y) if len(scores) else 0):
+                scores[j, start + i] = score[i]
+    return total
+
+
+@compiled
+def _set_odds(table: NDArray, basis: NDArray, runs: NDArray, odds: NDArray, highest: NDArray) -> None:
+    members, width = odds.shape
+    highest[:] = -np.inf
+    for j in range(members):
+        logits, effects = odds[j], table[j]
+        weighted_sum(basis, effects, logits)
+        for run in range(0, len(runs), 3):
+            effect = effects[np.uint64(runs[run + 2])]
+            for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+                logits[i] += effect
+        for i in range(width):
+            highest[i] = max(highest[i], logits[i])
+    for j in range(members):
+        logits = odds[j]
+        for i in range(width):
+            logits[i] = exp(max(logits[i] - highest[i], LOWEST_LOGIT))
+
+
+@compiled
+def _set_sums(odds: NDArray, features: NDArray, count: int, sums: NDArray) -> None:
+    members, width = odds.shape
+    for k in range(len(sums)):
+        line = sums[k]
+        line[:] = 0.0
+        for j in range(members):
+            if k < count:
+                for i in range(width):
+                    line[i] += odds[j, i] * features[k, j, i]
+            else:
+                for i in range(width):
+                    line[i] += odds[j, i]
+
+
+@compiled
+def _set_score(
+    odds: NDArray, features: NDArray, j: int, count: int, by_sums: NDArray, score: NDArray
+) -> None:
+    """The derivatives by member ``j``'s logits."""
+    width, ones = len(odds), len(by_sums) - count
+    for i in range(width):
+        score[i] = odds[i] * (by_sums[0, i] * features[0, j, i] + ones * by_sums[-1, i])
+    for k in range(1, count):
+        for i in range(width):
+            score[i] += odds[i] * by_sums[k, i] * features[k, j, i]
