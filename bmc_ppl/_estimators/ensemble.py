@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bmc_ppl._members import Member, Training, cross_fit, is_named_list, make_splits, read_members
 from bmc_ppl._tables import Schema, TableForms, read_features
 from bmc_ppl.inference._combination import PoolDraws
-from bmc_ppl.models._combination import NUTS_OPTIONS, check_concentration
+from bmc_ppl.models._combination import check_concentration
 
 from .base import BayesianEstimator
 from .covariates import Predicted, learn_varying, read_covariates
@@ -95,9 +95,6 @@ class EnsembleEstimator(BayesianEstimator):
         if training.weights is not None:
             scored.coords["row_weight"] = ("row", training.weights.copy())
         return scored
-
-    def _sample(self, seed: int, **defaults: Any) -> xr.DataTree:
-        return super()._sample(seed, **(NUTS_OPTIONS if self.varying_ else {}), **defaults)
 
     def _sample_options(self, seed: int) -> dict[str, Any]:
         # Predicting needs every variable, so none may be left out of the trace.
