@@ -1,6 +1,5 @@
 """What every Bayesian estimator shares."""
 
-import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -13,11 +12,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state, estimator_html_repr, gen_batches
+from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bmc_ppl import inference
-from bmc_ppl._tables import MAX_DRAWN_VALUES, VALUES_PER_CHUNK, read_features, row_labels
+from bmc_ppl._tables import MAX_DRAWN_VALUES, VALUES_PER_CHUNK, ReadsTables, read_features, row_labels
 from bmc_ppl.inference._core import announcing_compiles, monitor, warn_if_unconverged
 
 from .intervals import check_prob
@@ -60,7 +59,7 @@ def draw_seed(random_state: Any) -> int:
         raise ValueError(f"`random_state` is not valid: {error}") from error
 
 
-class BayesianEstimator(BaseEstimator, ABC):
+class BayesianEstimator(ReadsTables, BaseEstimator, ABC):
     """A scikit-learn estimator whose fit is a PyMC model's posterior.
 
     A subclass has the parameters ``sample_kwargs`` and ``random_state``, and writes `_build_model`,
@@ -96,10 +95,6 @@ class BayesianEstimator(BaseEstimator, ABC):
         """Chains x draws."""
         sizes = self.trace_["posterior"].sizes
         return sizes["chain"] * sizes["draw"]
-
-    def _overview(self) -> tuple[str, pd.DataFrame] | None:
-        """A caption and a small table for the notebook display, both as plain text."""
-        return None
 
     def _sample(self, seed: int, **defaults: Any) -> xr.DataTree:
         """Sample ``model_``. The user's ``sample_kwargs`` override ``defaults``."""
@@ -201,17 +196,6 @@ class BayesianEstimator(BaseEstimator, ABC):
 
     def _values_per_row(self) -> int:
         return self._draw_count() * math.prod(map(len, self._output_coords().values()))
-
-    def _html_repr(self) -> str:
-        diagram = estimator_html_repr(self)
-        if not hasattr(self, "schema_") or (overview := self._overview()) is None:
-            return diagram
-        caption, table = overview
-        # The classes keep a notebook's MathJax away from dollar signs in users' names.
-        return (
-            f'{diagram}<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>'
-            f"{table.to_html(float_format='{:.3f}'.format, max_rows=30, border=0)}</div>"
-        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in CACHES}

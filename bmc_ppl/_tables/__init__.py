@@ -1,7 +1,9 @@
 """Reading and encoding users' data.
 
-`table` reads ``X``, ``y`` and weights, with `columns` for each column. `encoding` gives learners the form
-that they take, `copies` finds repeated rows, and `limits` bounds memory.
+`table` reads ``X`` and weights, `batches` more rows of it, and `targets` ``y``. `frames` takes the user's
+container apart, and `columns` reads each column. For text it asks `quantities`, `times` and `levels`, which
+work on its `cells`. `report` says what was read. `encoding` gives learners the form that they take, `copies`
+finds repeated rows, and `limits` bounds memory.
 """
 
 import lazy_loader

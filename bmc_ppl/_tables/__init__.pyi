@@ -1,4 +1,5 @@
-from .columns import MANY_LEVELS as MANY_LEVELS
+from .batches import extend_schema as extend_schema
+from .cells import MANY_LEVELS as MANY_LEVELS
 from .copies import copy_groups as copy_groups
 from .copies import discount_copies as discount_copies
 from .encoding import Encoder as Encoder
@@ -10,12 +11,12 @@ from .encoding import encode_dense as encode_dense
 from .encoding import last_step as last_step
 from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
 from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK
+from .report import ReadsTables as ReadsTables
 from .table import Schema as Schema
 from .table import check_row_order as check_row_order
-from .table import extend_schema as extend_schema
 from .table import read_features as read_features
-from .table import read_labels as read_labels
-from .table import read_target as read_target
 from .table import read_weights as read_weights
 from .table import row_labels as row_labels
 from .table import weight_unit as weight_unit
+from .targets import read_labels as read_labels
+from .targets import read_target as read_target

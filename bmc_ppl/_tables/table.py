@@ -1,4 +1,4 @@
-"""The one place that reads users' ``X``, ``y`` and ``sample_weight``.
+"""Reading users' ``X`` and ``sample_weight``. `targets` reads ``y``.
 
 In ``fit``::
 
@@ -10,18 +10,19 @@ and ``read_features(self, X, reset=False)`` when predicting.
 """
 
 import warnings
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
-from .columns import MANY_LEVELS, Column, extend_column, learn_column
+from .cells import MANY_LEVELS
+from .columns import Column, learn_column
+from .frames import as_table, column_names, select_columns
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,7 @@ class Schema:
 
     def select(self, X: Any) -> Any:
         """A data frame's columns in the order of ``fit``, without extra ones. Anything else, as it is."""
-        names = _names(X)
-        if self.names is None or names is None or names == self.names:
-            return X
-        if missing := sorted(set(self.names) - set(names), key=str):
-            if not any(isinstance(name, str) for name in self.names):
-                return X
-            raise ValueError(f"X lacks columns that it had in `fit`: {', '.join(map(repr, missing))}.")
-        if isinstance(X, pd.DataFrame):
-            return X[list(self.names)]
-        return nw.from_native(X).select(list(self.names)).to_native()
+        return X if self.names is None else select_columns(X, self.names)
 
 
 def read_features(
@@ -81,7 +73,7 @@ def read_features(
     if not reset:
         check_is_fitted(estimator, "schema_")
         X = estimator.schema_.select(X)
-    names, table = _names(X), _as_table(estimator, X, accept_sparse)
+    names, table = column_names(X), as_table(estimator, X, accept_sparse)
     width = table.shape[1]
     is_frame = isinstance(table, pd.DataFrame)
     if reset:
@@ -115,76 +107,6 @@ def read_features(
     return table
 
 
-def extend_schema(
-    estimator: Any, X: Any, *, keeps_rows: bool = True
-) -> Callable[[NDArray[np.float64]], NDArray[np.float64]] | None:
-    """Before ``partial_fit`` reads a batch, make ``estimator.schema_`` what one fit on all rows would learn.
-
-    New levels get the next codes. A column may also change its use: an empty one fills, ids turn out to
-    repeat, or a few levels turn out to be ids or numbers. Then the result is a function that turns the
-    earlier rows' matrix into what it would be now, and the estimator should learn anew from all rows.
-    Otherwise it is None. An estimator that no longer ``keeps_rows`` always gets None, and only new levels.
-
-    The first batch is read with ``keep_ids=True``. Up to 10,000 ids then have codes like any level, so the
-    kept rows remember them, and ``schema_.without_ids`` hides them from whatever chooses the inputs::
-
-        recode = extend_schema(self, X, keeps_rows=kept is not None)
-        more = read_features(self, X, reset=False)
-        if recode is not None:
-            kept = np.r_[recode(kept), more]
-            learn(self.schema_.without_ids(kept))
-    """
-    earlier: Schema = estimator.schema_
-    if not any(column.levels or column.kind == "empty" for column in earlier.columns):
-        return None
-    frame = pd.DataFrame(_as_table(estimator, earlier.select(X), accept_sparse=False))
-    if frame.shape[1] != len(earlier.columns):
-        return None  # `read_features` says so.
-    batch = zip(earlier.columns, frame.items(), strict=True)
-    columns = tuple(extend_column(column, values, keeps_rows) for column, (_, values) in batch)
-    estimator.schema_ = replace(earlier, columns=columns)
-    changed = [
-        (place, old, new)
-        for place, (old, new) in enumerate(zip(earlier.columns, columns, strict=True))
-        if (old.kind, old.ids) != (new.kind, new.ids)
-    ]
-
-    def recode(features: NDArray[np.float64]) -> NDArray[np.float64]:
-        features = features.copy()
-        for place, old, new in changed:
-            by_code = new.read(pd.Series([*old.levels, None], dtype=object))
-            features[:, place] = by_code[np.nan_to_num(features[:, place], nan=-1).astype(np.intp)]
-        return features
-
-    return recode if changed and keeps_rows else None
-
-
-def read_target(y: Any, rows: int) -> NDArray[np.float64]:
-    """A regressor's target, as (rows,) finite floats."""
-    values = _read_y(y, rows)
-    try:
-        target = values.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold numbers: {error}") from error
-    _refuse_rows(~np.isfinite(target), "y is infinite or NaN")
-    return target
-
-
-def read_labels(y: Any, rows: int) -> tuple[NDArray, NDArray[np.intp]]:
-    """A classifier's target: the sorted classes as they were given, and each row's index among them."""
-    values = _read_y(y, rows)
-    if values.dtype.kind == "f":
-        _refuse_rows(np.isinf(values), "y is infinite")
-    codes, classes = pd.factorize(values)
-    if values.dtype.kind == "f" and (classes % 1 != 0).any() and len(classes) > min(MANY_LEVELS, rows / 2):
-        raise ValueError("Unknown label type: y looks continuous. Use a regressor, or give labels as text.")
-    try:
-        order = np.argsort(classes)
-    except TypeError:
-        order = np.argsort([str(label) for label in classes])
-    return classes[order].astype(values.dtype), np.argsort(order)[codes]
-
-
 def read_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
     """How many times each row counts, or None if no weights were given. Do not write to the result."""
     if sample_weight is None:
@@ -197,7 +119,7 @@ def read_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {rows} rows.")
-    _refuse_rows(~np.isfinite(weights) | (weights < 0), "sample_weight is negative, infinite or missing")
+    refuse_rows(~np.isfinite(weights) | (weights < 0), "sample_weight is negative, infinite or missing")
     if not weights.any():
         raise ValueError("sample_weight is zero in every row.")
     return weights
@@ -226,48 +148,6 @@ def row_labels(X: Any, rows: int) -> pd.Index:
     return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
 
 
-def _names(X: Any) -> tuple[Hashable, ...] | None:
-    if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            raise ValueError(f"X has more than one column named {X.columns[X.columns.duplicated()][0]!r}.")
-        return tuple(X.columns.tolist())
-    return tuple(nw.from_native(X).columns) if nw.dependencies.is_into_dataframe(X) else None
-
-
-def _as_table(estimator: Any, X: Any, accept_sparse: bool) -> Any:
-    """A float array or CSR matrix if ``X`` is one of numbers, and otherwise a pandas frame."""
-    if nw.dependencies.is_into_dataframe(X):
-        if 0 in X.shape:
-            raise ValueError(f"X is empty: its shape is {X.shape}.")
-        if isinstance(X, pd.DataFrame):
-            return X
-        return pd.DataFrame({column.name: _as_pandas(column) for column in nw.from_native(X).iter_columns()})
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-        X = np.array(X, dtype=object)  # NumPy would turn the numbers and gaps beside text into text.
-    elif np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data.astype(object))
-    array = check_array(
-        X,
-        accept_sparse="csr" if accept_sparse else False,
-        accept_large_sparse=False,
-        dtype=None,
-        ensure_all_finite=False,
-        estimator=estimator,
-        input_name="X",
-    )
-    return array.astype(np.float64, copy=False) if array.dtype.kind in "biuf" else pd.DataFrame(array)
-
-
-def _as_pandas(column: nw.Series) -> pd.Series:
-    """Convert without PyArrow, which Polars users need not have."""
-    if column.dtype == nw.Enum:
-        levels = pd.CategoricalDtype(column.dtype.categories, ordered=True)  # type: ignore[attr-defined]
-        return pd.Series(column.to_list(), dtype=levels)
-    if column.dtype == nw.Categorical:
-        return pd.Series(column.to_list(), dtype="category")
-    return pd.Series(column.to_list() if column.dtype.is_nested() else column.to_numpy())
-
-
 def _remember(estimator: Any, schema: Schema) -> None:
     estimator.schema_, estimator.n_features_in_ = schema, len(schema.columns)
     vars(estimator).pop("feature_names_in_", None)
@@ -275,23 +155,6 @@ def _remember(estimator: Any, schema: Schema) -> None:
         estimator.feature_names_in_ = np.array(schema.names, dtype=object)
 
 
-def _read_y(y: Any, rows: int) -> NDArray:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    values = np.asarray(y)
-    if isinstance(y, list | tuple) and values.dtype.kind == "U":
-        given = np.array(y, dtype=object)
-        values = values if (given == values).all() else given
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported, in y.")
-    if values.ndim != 1:
-        values = column_or_1d(values, warn=True)
-    if len(values) != rows:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(values)}.")
-    _refuse_rows(pd.isna(values), "y is missing (NaN)")
-    return values
-
-
-def _refuse_rows(faulty: NDArray[np.bool_], fault: str) -> None:
+def refuse_rows(faulty: NDArray[np.bool_], fault: str) -> None:
     if faulty.any():
         raise ValueError(f"{fault} in {faulty.sum()} of {len(faulty)} rows, first in row {faulty.argmax()}.")

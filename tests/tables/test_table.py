@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -7,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
+from bmc_ppl._tables import read_features, read_labels, read_target, read_weights
 from bmc_ppl._tables.encoding import dense_encoder
-from bmc_ppl._tables.table import read_features, read_labels, read_target, read_weights
+from tests.tables.reader import Reader
 
 NAN = np.nan
 COLUMNS = {
@@ -29,7 +30,7 @@ TABLES = {
     "nullable": FRAME.convert_dtypes(),
     "arrow dtypes": pa.table(COLUMNS).to_pandas(types_mapper=pd.ArrowDtype),
     "categories": FRAME.astype({"colour": pd.CategoricalDtype(["red", "blue"]), "day": "datetime64[s]"}),
-    "time zone": FRAME.assign(day=pd.to_datetime(FRAME["day"], utc=True).dt.tz_convert("Asia/Tokyo")),
+    "utc": FRAME.assign(day=pd.to_datetime(FRAME["day"], utc=True)),
     "decimals": FRAME.assign(size=[Decimal("1.5"), None, Decimal(3)]),
     "numbers as text": FRAME.assign(size=["1.5", None, "3"]),
     "polars": pl.DataFrame(COLUMNS),
@@ -38,15 +39,6 @@ TABLES = {
     "arrow": pa.table(COLUMNS),
     "lists": [list(row) for row in zip(*COLUMNS.values(), strict=True)],
 }
-
-
-class Reader(BaseEstimator):
-    def fit(self, X):
-        read_features(self, X, reset=True)
-        return self
-
-    def read(self, X):
-        return read_features(self, X, reset=False)
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -151,3 +143,92 @@ def test_a_missing_or_infinite_target_is_located(read, y):
 def test_bad_weights_are_named(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         read_weights(weights, 2)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "missing"),
+    [
+        ([2019, 2020], [2020, 2021], "2019"),
+        ([2019, 2020], [2021, 2022], "2019, 2020"),
+        ([1, 2], [0, 1], "2"),
+        ([("a", 1), ("a", 2)], [("a", 2), ("b", 1)], "('a', 1)"),
+    ],
+)
+def test_a_missing_column_is_named_whatever_its_name(before, after, missing):
+    reader = Reader().fit(pd.DataFrame([[1.0, 2.0]], columns=pd.Index(before)))
+    with pytest.raises(ValueError, match=re.escape(f"`fit`: {missing}.")):
+        reader.read(pd.DataFrame([[1.0, 2.0]], columns=pd.Index(after)))
+
+
+@pytest.mark.parametrize(
+    ("names", "new"),
+    [
+        ([2019, 2020], pd.DataFrame({"2020": [2], "2019": [1]})),
+        ([2019, 2020], pl.DataFrame({"2020": [2], "2019": [1]})),
+        (["2019", "2020"], pd.DataFrame({2020: [2], 2019: [1]})),
+        ([2019, 2020], pd.DataFrame([[1, 2]])),
+        ([0, 1], pd.DataFrame({"b": [1], "a": [2]})),
+        ([("a", 1), ("a", 2)], pd.DataFrame({("a", 2): [2], ("b", 1): [0], ("a", 1): [1]})),
+    ],
+)
+def test_names_survive_a_file_and_positions_are_no_names(names, new):
+    reader = Reader().fit(pd.DataFrame([[1.0, 2.0]], columns=pd.Index(names)))
+    np.testing.assert_array_equal(reader.read(new), [[1, 2]])
+    assert reader.columns_.index.tolist() == names
+
+
+@pytest.mark.parametrize(
+    ("read", "y", "message"),
+    [
+        (read_target, ["1.5", "?", "2"], r"'\?' in row 1"),
+        (read_target, pl.Series(["1.5", "2", "1,5"]), "'1,5' in row 2"),
+        (read_target, pd.to_timedelta([1, 2, 3], "D"), "durations"),
+        (read_labels, ["yes", "?", "no"], r"'\?' in row 1.*gap"),
+        (read_labels, ["yes", "no", " "], "row 2.*gap"),
+        (read_labels, ["yes", "no", "Yes"], "'Yes' in row 2, and also 'yes'"),
+        (read_labels, pd.Series(["a", "a ", "b"]), "'a ' in row 1, and also 'a'"),
+        (read_labels, [1, "1", 0], "'1' in row 1, and also 1"),
+        (read_labels, [f"{row / 7:.2f}" for row in range(50)], "continuous"),
+    ],
+)
+def test_a_misleading_cell_of_y_is_located(read, y, message):
+    with pytest.raises(ValueError, match=message):
+        read(y, len(y))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["+", "-", "none"],
+        ["AA", "Aa", "aa"],
+        pd.Categorical(["?", "yes", "Yes"]),
+        pl.Series(["?", "!", "."], dtype=pl.Categorical),
+    ],
+)
+def test_odd_labels_that_are_meant_are_kept(y):
+    classes, codes = read_labels(y, 3)
+    assert list(classes[codes]) == list(y)
+
+
+def test_columns_says_how_each_was_read_and_the_display_escapes_it():
+    rows = range(40)
+    X = pd.DataFrame(
+        {
+            "<i>dose": ["?", *(f"{row / 8}" for row in rows[1:])],
+            "day": ["25/12/2021", "01/02/2021"] * 20,
+            "site": ["<b>", "north"] * 20,
+            "id": [f"u{row}" for row in rows],
+            "blank": " ",
+        }
+    )
+    assert not hasattr(Reader(), "columns_")
+    reader = Reader().fit(X)
+    assert reader.columns_.reset_index().to_numpy().tolist() == [
+        ["<i>dose", "number", 0, "from text; gaps: '?'"],
+        ["day", "date", 0, "from text; day first; in days since 1970"],
+        ["site", "category", 2, "'<b>', 'north'"],
+        ["id", "left out", 0, "ids: no value repeats"],
+        ["blank", "left out", 0, "every row is a gap"],
+    ]
+    page = reader._repr_html_()
+    assert "2 left out" in page and "&lt;b&gt;" in page and "<i>dose" not in page and "'<b>'" not in page
