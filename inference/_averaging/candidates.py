@@ -62,11 +62,11 @@ class CandidateSampler(Sampler):
     def __init__(
         self, term: SimplexTerm, candidates: NDArray, prior: NDArray, choice: str | None, shown: list[str]
     ) -> None:
-        means, mask, *rest = (current_value(expression) for expression in term.data)
+        means, mask, *rest = (current_value(expression).astype(float) for expression in term.data)
         self.term, self.candidates, self.choice, self.shown = term, candidates, choice, shown
         self.places = term.places(means[:, :1])
         self.prior = term.prior([current_value(expression) for expression in term.priors], means[:, :1])
-        self.log_prior = np.log(prior)
+        self.log_prior = np.log(prior, dtype=float)
         self.designs = []
         for weights in candidates:
             share = (mask @ weights)[:, None]

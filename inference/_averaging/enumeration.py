@@ -8,12 +8,12 @@ import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
 from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
 from bmc_ppl.inference._core import Block, Sampler, current_value, parents
-from bmc_ppl.models._averaging import TIE_BREAK, ClassNoise, class_noise_log_likelihood
-from bmc_ppl.models._core import unweighted
+from bmc_ppl.models._averaging import TIE_BREAK, ClassNoise, candidate_weights, class_noise_log_likelihood
 
 from .votes import correct_by_votes, find_contests
 
@@ -34,16 +34,14 @@ class Scoring:
     def find(cls, model: pm.Model) -> Self | None:
         if len(model.free_RVs) != 1 or len(model.observed_RVs) != 1 or model.potentials:
             return None
-        outcome, factors = unweighted(model.observed_RVs[0])
-        if not isinstance(outcome.owner.op, pm.Categorical):
+        node = model.observed_RVs[0].owner
+        if not isinstance(node.op, ClassNoise):
             return None
-        node = outcome.owner.inputs[-1].owner
-        if node is None or not isinstance(node.op, ClassNoise) or factors != [node.outputs[2]]:
-            return None
-        candidate, *data = node.inputs
+        _, candidate, *data = node.inputs
         if candidate is not model.free_RVs[0] or parents(model, [*data, *candidate.owner.inputs]):
             return None
         probabilities, y, counts = map(current_value, data)
+        probabilities, counts = probabilities.astype(float, copy=False), counts.astype(float, copy=False)
         if not np.array_equal(current_value(model.rvs_to_values[model.observed_RVs[0]]), y):
             return None
         if len(y) != len(probabilities) or len(counts) not in (1, len(y)):
@@ -55,12 +53,15 @@ class Scoring:
             raise ValueError(
                 "The model's probabilities must be finite, and y must hold positions of classes."
             )
+        weights = candidate_weights(candidate, probabilities.shape[1])
         names = [
             view.name
             for view in model.deterministics
-            if isinstance(view.owner.op, ViewOp) and view.owner.inputs[0] is node.outputs[0]
+            if equal_computations(
+                [view.owner.inputs[0] if isinstance(view.owner.op, ViewOp) else view], [weights]
+            )
         ]
-        return cls(candidate, names, probabilities, y, np.broadcast_to(counts, y.shape))
+        return cls(candidate, names, probabilities, y.astype(int), np.broadcast_to(counts, y.shape))
 
 
 def recognise_finite(model: pm.Model) -> "FiniteSampler | None":
@@ -71,7 +72,11 @@ def recognise_finite(model: pm.Model) -> "FiniteSampler | None":
         return MemberSampler(scoring, current_value(node.inputs[-1]))
     if isinstance(node.op, pm.DiscreteUniform):
         least, most = (np.unique(current_value(bound)).astype(int).tolist() for bound in node.inputs[-2:])
-        if len(least) == len(most) == 1 and (most[0] - least[0] + 1) ** members <= MAX_CANDIDATES:
+        if (
+            len(least) == len(most) == 1
+            and least[0] > 0
+            and (most[0] - least[0] + 1) ** members <= MAX_CANDIDATES
+        ):
             return VoteSampler(scoring, least[0], most[0])
     return None
 
@@ -108,7 +113,9 @@ class MemberSampler(FiniteSampler):
         right, scored = counts @ ((predicted == scoring.y[:, None]) & (mass > 0)), counts @ (mass > 0)
         rows = counts @ mass.any(axis=1)
         accuracy = np.divide(right, scored, out=np.zeros(len(right)), where=scored > 0)
-        super().__init__(scoring, np.log(prior) + class_noise_log_likelihood(accuracy * rows, rows, classes))
+        super().__init__(
+            scoring, np.log(prior, dtype=float) + class_noise_log_likelihood(accuracy * rows, rows, classes)
+        )
 
     def candidates(self, places: NDArray) -> tuple[NDArray, NDArray]:
         return places, np.eye(len(self.posterior))[places]

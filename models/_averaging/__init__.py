@@ -1,6 +1,6 @@
 """The ensembles of Monteith et al. (2011), which average over candidate weightings.
 
-`builder` scores candidates under class noise; `means` scores them with a combination's noise.
+`builder` adds the candidates, which `likelihood` scores. `means` scores them with a combination's noise.
 """
 
 import lazy_loader

@@ -1,5 +1,6 @@
 from .builder import MOST_VOTES as MOST_VOTES
-from .builder import TIE_BREAK as TIE_BREAK
-from .builder import ClassNoise as ClassNoise
 from .builder import averaging as averaging
-from .builder import class_noise_log_likelihood as class_noise_log_likelihood
+from .likelihood import TIE_BREAK as TIE_BREAK
+from .likelihood import ClassNoise as ClassNoise
+from .likelihood import candidate_weights as candidate_weights
+from .likelihood import class_noise_log_likelihood as class_noise_log_likelihood

@@ -1,8 +1,9 @@
 """Bayesian model combination.
 
-`builder` reads `predictions`, adds the Dirichlet `prior`, and calls `observation`, which registers the
-outcome's `distribution`. A pool (`pools`, `class_pools`, `noise_pools`) turns the members' weighted mean into
-that distribution. `varying` makes the weights depend on covariates.
+`builder` reads its `arguments` (variables there, arrays in `predictions`), adds the Dirichlet `prior`, and
+calls `observation`, which registers the outcome's `distribution`. A pool (`pools`, `class_pools`,
+`noise_pools`) turns the members' weighted mean into that distribution. `varying` makes the weights depend on
+covariates.
 """
 
 import lazy_loader

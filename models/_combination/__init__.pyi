@@ -1,3 +1,4 @@
+from .arguments import read_arguments as read_arguments
 from .builder import choose_pool as choose_pool
 from .builder import combination as combination
 from .class_pools import CLASS_POOLS as CLASS_POOLS
@@ -10,10 +11,13 @@ from .noise_pools import NOISE_FLOOR as NOISE_FLOOR
 from .noise_pools import NOISE_POOLS as NOISE_POOLS
 from .noise_pools import NormalPool as NormalPool
 from .noise_pools import StudentPool as StudentPool
+from .observation import add_data as add_data
+from .observation import add_dimensions as add_dimensions
 from .observation import observe_pool as observe_pool
 from .pools import DensityPool as DensityPool
 from .pools import Pool as Pool
 from .pools import PoolOptions as PoolOptions
+from .pools import weighted_sum as weighted_sum
 from .predictions import MAX_MEMBERS as MAX_MEMBERS
 from .predictions import Predictions as Predictions
 from .predictions import check_values as check_values

@@ -1,18 +1,18 @@
 """Bayesian model combination: Dirichlet weights over members, learnt from held-out predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pymc as pm
-from pytensor.tensor import TensorVariable
+from pytensor.graph import Variable
 
-from bmc_ppl.models._core import labelled_dimension
+from bmc_ppl.models._core import like_inputs, plain
 
+from .arguments import read_arguments
 from .class_pools import CLASS_POOLS
 from .noise_pools import NOISE_POOLS
-from .observation import observe_pool
+from .observation import add_dimensions, observe_pool
 from .pools import DensityPool, Pool, PoolOptions
-from .predictions import Kind, read_predictions
+from .predictions import Kind
 from .prior import check_concentration, dirichlet_weights
 from .varying import as_varying
 
@@ -26,19 +26,23 @@ def combination(
     noise: str | None = None,
     concentration: Any = 1.0,
     sharpness: Any = None,
-    offset_scale: float = 0.0,
-    slope_scale: float = 0.0,
-    noise_trend: float = 0.0,
+    offset_scale: Any = 0.0,
+    slope_scale: Any = 0.0,
+    noise_trend: Any = 0.0,
     row_weights: Any = None,
     mask: Any = None,
     members: Sequence[Any] | None = None,
     varying: Any = None,
-    dims: str | None = None,
-) -> TensorVariable:
+    dims: str | Sequence[str | None] | None = None,
+) -> Any:
     """Add weights over members, and the likelihood of their pooled predictions, to the current model.
 
     This is equation 4 of Monteith et al. (2011) over the whole simplex, scored by the pool's
     probability of each outcome where the paper counts correct rows.
+
+    Every array or number below, but for ``members`` and ``varying``, may be your own variable or expression,
+    from ``pymc`` or ``pymc.dims``. It is then used as it is, and no data is added for it. Predictions that
+    depend on your unknowns are learnt together with the weights.
 
     Parameters
     ----------
@@ -77,39 +81,54 @@ def combination(
     varying
         Covariates on which the weights depend, as a table or a `Varying`.
     dims
-        The name of the member dimension. Default: ``{name}_member``.
+        The name of the member dimension, or the names of (rows, members) or (rows, members, classes).
+        Default: those of your variables, or else ``{name}_row``, ``{name}_member`` and ``{name}_class``.
 
     Returns
     -------
-    The weights, shaped (members,). With ``varying``, those of an average row.
+    The weights, shaped (members,). With ``varying``, those of an average row. They are a ``pymc.dims``
+    variable if any argument is one.
 
     Examples
     --------
+    >>> import pymc as pm
     >>> log_density = [[-0.1, -1.6], [-2.3, -0.5], [-0.2, -1.2]]
     >>> with pm.Model() as model:
     ...     w = combination("w", log_density, members=["linear", "spline"])
     >>> model.coords["w_member"]
     ('linear', 'spline')
     """
-    model = pm.modelcontext(None)
-    given = read_predictions(
-        predictions, y, means=noise is not None, members=members, mask=mask, row_weights=row_weights
-    )
+    given = read_arguments(predictions, y, mask, row_weights, members, dims, means=noise is not None)
     rows, count = given.values.shape[:2]
     chosen = choose_pool(given.kind, pool, noise)
-    concentration = check_concentration(concentration, given.members or range(count))
-    options = PoolOptions(sharpness, offset_scale, slope_scale, noise_trend)
+    prior = check_concentration(concentration, given.members or range(count))
+    settings = {
+        "sharpness": sharpness,
+        "offset_scale": offset_scale,
+        "slope_scale": slope_scale,
+        "noise_trend": noise_trend,
+    }
+    options = PoolOptions(**{option: plain(option, value) for option, value in settings.items()})
     options.check(chosen)
+    if any(
+        isinstance(x, Variable) for x in (varying.values() if isinstance(varying, Mapping) else [varying])
+    ):
+        raise ValueError(
+            "`varying` must hold values, not variables: its columns are encoded before they enter the model. "
+            "For new rows, give `pm.set_data` the result of `Varying.data`."
+        )
     varying = as_varying(varying)
     if varying is not None and count == 1:
         raise ValueError("`varying` needs at least two members.")
     if varying is not None and len(varying.table) != rows:
         raise ValueError(f"`varying` has {len(varying.table)} rows, but `predictions` has {rows}.")
 
-    member = labelled_dimension(model, dims or model.name_for(f"{name}_member"), given.members, count)
-    weights = dirichlet_weights(name, concentration, count, member)
+    member = add_dimensions(name, given)[1]
+    weights = dirichlet_weights(name, prior, count, member)
     observe_pool(name, given, chosen, weights, member, options, varying)
-    return weights
+    return like_inputs(
+        weights, [member], predictions, y, mask, row_weights, concentration, *settings.values()
+    )
 
 
 def choose_pool(kind: Kind, pool: str = "linear", noise: str | None = None) -> Pool:

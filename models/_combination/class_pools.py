@@ -7,12 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor import config
+from pytensor.gradient import disconnected_grad
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from .pools import Array, Parameter, Pool, PoolOptions, weighted_mean
+from bmc_ppl.models._core import data_value, precomputed
+
+from .pools import Array, Parameter, Pool, PoolOptions, weighted_mean, weighted_sum
 from .predictions import Predictions
 
 PROBABILITY_FLOOR = 1e-12
+_STILL_COMPLETE = CheckAndRaise(
+    ValueError, "This function was compiled when every member counted on every row. Compile it again."
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class ClassPool(Pool):
         return floored / floored.sum(axis=-1, keepdims=True)
 
     def distribution(self, mean: TensorVariable, *parameters: TensorVariable, **kwargs: Any) -> Any:
-        return pm.Categorical.dist(p=self.prediction(pt, mean, *parameters), **kwargs)
+        return pm.Categorical.dist(p=self.prediction(pt, mean.T, *parameters), **kwargs)
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,10 @@ class LinearPool(ClassPool):
     def logp(
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
-        # With nothing to renormalise, only the observed class needs pooling.
+        # Zeros in new probabilities can mask a member at any time, but renormalising doubles the work.
+        if mask is not None and data_value(mask.all()):
+            mask, weights = None, _STILL_COMPLETE(weights, precomputed(mask.all()))
+        # With no classes to renormalise, only the observed one needs pooling.
         observed = pt.eq(pt.arange(predictions.shape[2]), value[:, None, None])
         return pt.log(weighted_mean((self.features(pt, predictions) * observed).sum(axis=2), mask, weights))
 
@@ -44,13 +55,33 @@ class SoftmaxPool(ClassPool):
     parameters: ClassVar = {"sharpness": Parameter(positive=True), "offsets": Parameter(shape=(-1,))}
 
     def add_parameters(self, name: str, given: Predictions, options: PoolOptions) -> list[TensorVariable]:
-        sharpness, offsets = options.sharpness, np.zeros(given.values.shape[2])
+        model, label = pm.modelcontext(None), f"{name}_sharpness"
+        sharpness, offsets = options.sharpness, np.zeros(given.values.shape[2], config.floatX)
+        # Predictions read the sharpness from a trace, by this name.
         if sharpness is None:
-            sharpness = pm.LogNormal(f"{name}_sharpness", 0.0, 0.5)
-        if options.offset_scale:
-            classes = pm.modelcontext(None).name_for(f"{name}_class")
+            sharpness = pm.LogNormal(label, 0.0, 0.5)
+        elif not isinstance(sharpness, TensorVariable):
+            sharpness = pm.Data(label, np.asarray(sharpness, dtype=float))
+        elif sharpness.name != model.name_for(label):
+            pm.Deterministic(label, sharpness)
+        if options.uses("offset_scale"):
+            classes = given.dimension(model, name, "class")
             offsets = pm.Normal(f"{name}_offsets", 0.0, options.offset_scale, dims=classes)
-        return [pt.as_tensor(sharpness, dtype="float64"), pt.as_tensor(offsets)]
+        return [sharpness, pt.as_tensor(offsets)]
+
+    def scores(self, predictions: Array, mask: Array, weights: Array) -> TensorVariable:
+        """What the sharpness multiplies, (classes, rows), up to a constant in each row."""
+        raise NotImplementedError
+
+    def logp(
+        self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
+    ) -> TensorVariable:
+        sharpness, offsets = parameters
+        logits = sharpness * self.scores(predictions, mask, weights) + offsets[:, None]
+        logits = logits - disconnected_grad(logits.max(axis=0))
+        observed = pt.eq(pt.arange(predictions.shape[2])[:, None], value)
+        logp = (precomputed(observed) * logits).sum(axis=0) - pt.log(pt.exp(logits).sum(axis=0))
+        return pt.switch(precomputed(observed.any(axis=0)), logp, -np.inf)
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
         sharpness, offsets = parameters
@@ -66,6 +97,9 @@ class GeometricPool(SoftmaxPool):
     def features(self, xp: ModuleType, predictions: Array) -> Array:
         return xp.log(super().features(xp, predictions))
 
+    def scores(self, predictions: Array, mask: Array, weights: Array) -> TensorVariable:
+        return weighted_mean(self.features(pt, predictions), mask, weights)
+
 
 @dataclass(frozen=True)
 class SharpenedPool(SoftmaxPool):
@@ -73,6 +107,9 @@ class SharpenedPool(SoftmaxPool):
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
         return super().prediction(xp, xp.log(mean), *parameters)
+
+    def scores(self, predictions: Array, mask: Array, weights: Array) -> TensorVariable:
+        return pt.log(weighted_sum(self.features(pt, predictions), mask, weights))
 
 
 CLASS_POOLS = {"linear": LinearPool(), "sharpened": SharpenedPool(), "geometric": GeometricPool()}

@@ -8,11 +8,10 @@ from pymc.logprob.abstract import _logprob
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
-from .pools import Pool, weighted_mean
+from bmc_ppl.models._core import pointwise, precomputed
 
-# Where members agree, a row's log likelihood is the same in every draw, and `az.loo` raises on such a row.
-# A dependence on the unknowns that is too small to move the posterior keeps the draws apart.
-TIE_BREAK = 1e-10
+from .pools import Pool, weighted_mean
+from .prior import LONE_SPREAD
 
 
 class PooledRV(SymbolicRandomVariable):
@@ -33,7 +32,8 @@ def pooled(
     """The outcome's unnamed distribution. ``mask`` is (rows, members), or (1, members) if all count."""
     outer = [pt.random.shared_rng(seed=None), predictions, mask, weights, *parameters]
     rng, predictions, mask, weights, *inner = inputs = [variable.type() for variable in outer]
-    mean = weighted_mean(pool.features(pt, predictions), _filled(mask), weights)
+    counts = None if _filled(outer[2]) is None else _filled(mask)
+    mean = weighted_mean(pool.features(pt, predictions), counts, weights)
     outputs = pool.distribution(mean, *inner, rng=rng, return_next_rng=True)
     op = PooledRV(inputs, list(outputs), ndim_supp=pool.outcome_ndim)
     op.pool = pool
@@ -44,7 +44,7 @@ def _filled(mask: TensorVariable) -> TensorVariable | None:
     """Let every member count on rows where none does, to keep their arithmetic finite."""
     if isinstance(mask, Constant) and mask.data.all():
         return None
-    return (mask | ~mask.any(axis=1, keepdims=True)).astype("float64")
+    return mask | ~mask.any(axis=1, keepdims=True)
 
 
 @_logprob.register(PooledRV)
@@ -58,7 +58,12 @@ def _pooled_logp(
     *parameters: TensorVariable,
     **_: Any,
 ) -> TensorVariable:
-    logp = op.pool.logp(values[0], predictions, _filled(mask), weights, *parameters)
-    ramp = pt.arange(weights.shape[-1]) / weights.shape[-1]
-    moving = weights @ ramp + (pt.log(parameters[0]) if parameters else 0)
-    return pt.switch(mask.any(axis=1), logp, 0.0) + TIE_BREAK * moving
+    filled = _filled(mask)
+    logp = op.pool.logp(values[0], predictions, filled, weights, *parameters)
+    if filled is not None:
+        logp = pt.switch(precomputed(mask.any(axis=1)), logp, 0)
+    members = weights.shape[-1]
+    moving = pt.switch(
+        pt.eq(members, 1), (1 - weights[..., 0]) / LONE_SPREAD, weights @ pt.arange(members) / members
+    )
+    return pointwise(logp, moving + pt.log(parameters[0]) if parameters else moving)

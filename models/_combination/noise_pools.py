@@ -8,6 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pymc.pytensorf import floatX
+from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import labelled_dimension
@@ -37,19 +39,21 @@ class NormalPool(Pool):
     def add_parameters(self, name: str, given: Predictions, options: PoolOptions) -> list[TensorVariable]:
         centre, spread, best_error = _typical_values(given)
         sigma = pm.LogNormal(f"{name}_sigma", np.log(best_error), 1.5)
-        trend, slope = pt.constant(np.zeros(len(TREND_POWERS))), pt.constant(np.float64(1))
-        if options.noise_trend:
+        trend, slope = pt.constant(floatX(np.zeros(len(TREND_POWERS)))), pt.constant(floatX(1))
+        if options.uses("noise_trend"):
             model = pm.modelcontext(None)
             power = labelled_dimension(
                 model, model.name_for(f"{name}_power"), TREND_POWERS, len(TREND_POWERS)
             )
             trend = pm.Normal(f"{name}_noise_trend", 0.0, options.noise_trend, dims=power)
-        if options.slope_scale:
+        if options.uses("slope_scale"):
             slope = pm.LogNormal(f"{name}_slope", 0.0, options.slope_scale)
         return [sigma, trend, pm.Data(f"{name}_reference", np.array([centre, 2 * spread])), slope]
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
         reference, slope = parameters[2:4]
+        if _is_constant(slope, 1):
+            return mean
         return mean + (slope - 1) * (mean - reference[..., 0])
 
     def as_one_draw(self, weights: Array, *parameters: Array) -> list[Array]:
@@ -57,6 +61,8 @@ class NormalPool(Pool):
 
     def scale(self, xp: ModuleType, prediction: Array, *parameters: Array) -> Array:
         sigma, trend, reference = parameters[:3]
+        if _is_constant(trend, 0):
+            return sigma + NOISE_FLOOR * reference[..., 1]
         # Squashing the prediction into (-1, 1) keeps the scale finite far from the data.
         standard = (prediction - reference[..., 0]) / reference[..., 1]
         level = standard / xp.sqrt(1 + standard**2)
@@ -90,12 +96,20 @@ class StudentPool(NormalPool):
 NOISE_POOLS = {"normal": NormalPool(), "student": StudentPool()}
 
 
+def _is_constant(parameter: Array, value: float) -> bool:
+    """Whether a model leaves this parameter out. Its formula is then left out of the graph too."""
+    return isinstance(parameter, Constant) and bool((parameter.data == value).all())
+
+
 def _typical_values(given: Predictions) -> tuple[float, float, float]:
     """The outcome's centre and spread, and the best member's error."""
     assert given.y is not None
     counts = np.ones(len(given.y)) if given.row_weights is None else given.row_weights
     centre = _median(given.y, counts)
     spread = _typical_size(given.y - centre, counts) or abs(centre) or 1.0
+    if given.learnt:
+        # Their error is unknown, and a prior must not depend on initial values.
+        return centre, spread, spread
     mask = np.ones(given.values.shape, dtype=bool) if given.mask is None else given.mask
     errors = [
         _typical_size(predicted - given.y, counts * counted)

@@ -11,23 +11,42 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
+
+from bmc_ppl.models._core import precomputed
 
 from .predictions import Predictions
 
 type Array = Any
 
 
+def weighted_sum(
+    features: TensorVariable, mask: TensorVariable | None, weights: TensorVariable
+) -> TensorVariable:
+    """Sum (rows, members) to (rows,), or (rows, members, classes) to (classes, rows), where ``mask`` is True.
+
+    Weights are (members,) or (rows, members). Rows come last, because long inner loops are the fast ones.
+    """
+    if mask is not None:
+        features = pt.switch(pt.shape_padright(mask, features.ndim - 2), features, 0)
+    features = features.astype(weights.dtype)
+    if weights.ndim == 2:
+        return (precomputed(pt.moveaxis(features, 2, 0) if features.ndim == 3 else features) * weights).sum(
+            -1
+        )
+    table = precomputed(pt.moveaxis(features, 0, -1))
+    if table.ndim == 2:
+        return weights @ table
+    return (weights @ table.reshape((table.shape[0], -1))).reshape(table.shape[1:])
+
+
 def weighted_mean(
     features: TensorVariable, mask: TensorVariable | None, weights: TensorVariable
 ) -> TensorVariable:
-    """Average (rows, members, ...) over the members that count. Weights are (members,) or (rows, members)."""
-    if mask is not None:
-        weights = mask * weights
-        weights = weights / weights.sum(axis=1, keepdims=True)
-    if weights.ndim == 1 and features.ndim == 2:
-        return features @ weights
-    return (features * (weights[..., None] if features.ndim == 3 else weights)).sum(axis=1)
+    """`weighted_sum`, with each row's weights renormalised over the members that count."""
+    total = weighted_sum(features, mask, weights)
+    return total if mask is None else total / weighted_sum(mask, None, weights)
 
 
 @dataclass(frozen=True)
@@ -43,20 +62,29 @@ class PoolOptions:
     """As in `combination`."""
 
     sharpness: Any = None
-    offset_scale: float = 0.0
-    slope_scale: float = 0.0
-    noise_trend: float = 0.0
+    offset_scale: Any = 0.0
+    slope_scale: Any = 0.0
+    noise_trend: Any = 0.0
+
+    def uses(self, scale: str) -> bool:
+        value = getattr(self, scale)
+        return isinstance(value, TensorVariable) or bool(value)
 
     def check(self, pool: "Pool") -> None:
-        if "sharpness" not in pool.parameters and (self.sharpness is not None or self.offset_scale):
+        for option, value in vars(self).items():
+            if isinstance(value, TensorVariable):
+                if value.ndim:
+                    raise ValueError(f"`{option}` must be a scalar, but has {value.ndim} dimensions.")
+            elif option != "sharpness" and not (np.ndim(value) == 0 and 0 <= value < np.inf):
+                raise ValueError(f"`{option}` must be 0 or a positive number, not {value!r}.")
+            elif option == "sharpness" and not (
+                value is None or (np.ndim(value) == 0 and 0 < value < np.inf)
+            ):
+                raise ValueError(f"`sharpness` must be a positive number, not {value!r}.")
+        if "sharpness" not in pool.parameters and (self.sharpness is not None or self.uses("offset_scale")):
             raise ValueError("`sharpness` and `offset_scale` need `pool='sharpened'` or `pool='geometric'`.")
-        if "noise_trend" not in pool.parameters and (self.slope_scale or self.noise_trend):
+        if "noise_trend" not in pool.parameters and (self.uses("slope_scale") or self.uses("noise_trend")):
             raise ValueError("`slope_scale` and `noise_trend` need predicted means and `noise`.")
-        if not (isinstance(self.sharpness, TensorVariable | None) or 0 < self.sharpness < np.inf):
-            raise ValueError(f"`sharpness` must be a positive number, not {self.sharpness!r}.")
-        for option, scale in vars(self).items():
-            if option != "sharpness" and not 0 <= scale < np.inf:
-                raise ValueError(f"`{option}` must be 0 or a positive number, not {scale!r}.")
 
 
 @dataclass(frozen=True)
@@ -88,6 +116,7 @@ class Pool:
     def logp(
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
+        """Each row's log likelihood. ``mask`` is None if all count, and has a True in every row."""
         mean = weighted_mean(self.features(pt, predictions), mask, weights)
         return pm.logp(self.distribution(mean, *parameters), value, warn_rvs=False)
 
@@ -110,5 +139,12 @@ class DensityPool(Pool):
     def logp(
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
-        relative, shift = self.shifted(pt, predictions, mask)
-        return pt.log(weighted_mean(pt.exp(relative), mask, weights)) + shift
+        counted = predictions if mask is None else pt.switch(mask, predictions, -np.inf)
+        # The result does not depend on the shift, so the gradient need not pass through it.
+        shift = disconnected_grad(counted.max(axis=1))
+        # A row that no member allows gets its -inf from the shift alone, which keeps the gradient finite.
+        relative = pt.switch(pt.isneginf(shift)[:, None], 0, counted - shift[:, None])
+        total = weighted_sum(pt.exp(relative), None, weights)
+        return pt.log(total if mask is None else total / weighted_sum(mask, None, weights)) + precomputed(
+            shift
+        )

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import check_row_weights, per_row
 
 type Kind = Literal["log_density", "probabilities", "means"]
 
+AXES = ("row", "member", "class")
 MAX_MEMBERS = 1000
 # Float32 and rounded exports miss a sum of one by this much; scores and logits miss it by more.
 SUM_TOLERANCE = 0.02
@@ -21,7 +24,11 @@ SUM_TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class Predictions:
-    """Checked arrays. ``values`` is 0 where ``mask`` is False; classes in ``y`` are positions."""
+    """Checked arrays. ``values`` is 0 where ``mask`` is False; classes in ``y`` are positions.
+
+    ``symbolic`` holds the fields that the user gave as variables, for which the arrays are typical values.
+    ``learnt`` says that the predictions depend on unknowns. ``dims`` has the user's names for `AXES`.
+    """
 
     kind: Kind
     values: NDArray[np.float64]
@@ -30,12 +37,24 @@ class Predictions:
     y: NDArray | None
     mask: NDArray[np.bool_] | None
     row_weights: NDArray[np.float64] | None
+    symbolic: dict[str, TensorVariable] = field(default_factory=dict)
+    learnt: bool = False
+    dims: dict[str, str] = field(default_factory=dict)
+
+    def dimension(self, model: pm.Model, name: str, axis: str) -> str:
+        """The dimension of one of `AXES`, in the builder called ``name``."""
+        return self.dims.get(axis) or model.name_for(f"{name}_{axis}")
 
     def on_complete_rows(self) -> Self:
         """Mask every row that some member did not predict."""
         if self.mask is None:
             return self
-        return replace(self, mask=self.mask & self.mask.all(axis=1, keepdims=True))
+
+        def complete(mask: Any) -> Any:
+            return mask & mask.all(axis=1, keepdims=True)
+
+        symbolic = {key: complete(x) if key == "mask" else x for key, x in self.symbolic.items()}
+        return replace(self, mask=complete(self.mask), symbolic=symbolic)
 
 
 def read_predictions(
@@ -46,15 +65,17 @@ def read_predictions(
     members: Sequence[Any] | None = None,
     mask: Any = None,
     row_weights: Any = None,
+    classes: list[Any] | None = None,
 ) -> Predictions:
     """Take labels, outcomes, row weights and gaps from a table or DataArray where they are not given."""
-    labels = classes = None
+    labels = None
     if isinstance(predictions, xr.DataArray):
         y = predictions.coords.get("observed") if y is None else y
         row_weights = predictions.coords.get("row_weight") if row_weights is None else row_weights
         predictions = _rows_first(predictions)
         indexes = [list(predictions.indexes.get(dim, ())) or None for dim in predictions.dims]
-        _, labels, classes, *_ = *indexes, None, None, None
+        _, labels, own_classes, *_ = *indexes, None, None, None
+        classes = own_classes or classes
     elif hasattr(predictions, "columns"):
         labels = list(predictions.columns)
     if isinstance(predictions, pd.DataFrame):
@@ -114,15 +135,29 @@ def check_values(kind: Kind, values: NDArray, mask: NDArray | None, members: lis
             )
 
 
+def axes_by_name(dims: Sequence[Any], stated: dict[str, str]) -> dict[str, Any]:
+    """Which of ``dims`` is each of `AXES`, as far as ``stated`` and the names themselves settle it."""
+    axes = AXES[: len(dims)]
+    found = {axis: stated[axis] for axis in axes if axis in stated and stated[axis] in dims}
+    for axis, pattern in (("member", r"(^|_)(member|model)s?$"), ("class", r"class$")):
+        named = [dim for dim in dims if dim not in found.values() and re.search(pattern, str(dim))]
+        if axis in axes and axis not in found and len(named) == 1:
+            found[axis] = named[0]
+    rest = [dim for dim in dims if dim not in found.values()]
+    return {axis: found.get(axis, rest[0]) for axis in axes} if len(rest) == 1 else found
+
+
+def axis_order(dims: Sequence[Any], stated: dict[str, str]) -> list[int]:
+    """The transposition to rows, members, classes. Dimensions whose names say nothing keep their order."""
+    found = axes_by_name(dims, stated)
+    rest = iter(at for at, dim in enumerate(dims) if dim not in found.values())
+    return [
+        list(dims).index(found[axis]) if axis in found else next(rest) for axis in AXES[: len(dims)]
+    ] + list(rest)
+
+
 def _rows_first(array: xr.DataArray) -> xr.DataArray:
-    """Order the dimensions as rows, members, classes, where their names say which is which."""
-    named = [dim for dim in array.dims if re.search(r"(^|_)(member|model)s?$", str(dim))]
-    if len(named) != 1 or array.ndim < 2:
-        return array
-    others = sorted(
-        (dim for dim in array.dims if dim not in named), key=lambda dim: str(dim).endswith("class")
-    )
-    return array.transpose(others[0], *named, *others[1:])
+    return array.transpose(*(array.dims[at] for at in axis_order(array.dims, {})))
 
 
 def _kind(ndim: int, has_outcome: bool, means: bool) -> Kind:
@@ -166,7 +201,8 @@ def _class_positions(y: Any, shape: tuple[int, ...], classes: list[Any] | None) 
     y = np.asarray(y)
     if y.shape != shape[:1]:
         raise ValueError(f"`y` must have one class for each of {shape[0]} rows; got the shape {y.shape}.")
-    known = list(range(shape[2])) if classes is None else classes
+    by_position = y.dtype.kind in "iuf" and all(isinstance(label, str) for label in classes or ())
+    known = list(range(shape[2])) if by_position or classes is None else classes
     positions = pd.Series(y, dtype=object).map({label: at for at, label in enumerate(known)}.get)
     if (unknown := positions.isna()).any():
         raise ValueError(

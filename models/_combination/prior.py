@@ -12,9 +12,14 @@ from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
+from bmc_ppl.models._core import is_random, plain, typical_values
+
+# How far under 1 a lone weight may be. `az.loo` raises if all draws are equal.
+LONE_SPREAD = 1e-12
+
 
 class PointTransform(Transform):
-    """A lone weight is always 1. NUTS fails with nothing to move, so give it a Normal that nothing reads."""
+    """A lone weight is 1. NUTS fails with nothing to move, so give it a Normal that moves the last digits."""
 
     name = "point"
     ndim_supp = 1
@@ -23,7 +28,7 @@ class PointTransform(Transform):
         return pt.zeros_like(value)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.ones_like(value)
+        return 1 - LONE_SPREAD * pt.sigmoid(value)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return -0.5 * (value**2).sum(-1)
@@ -41,7 +46,18 @@ def check_concentration(concentration: Any, names: Sequence[Any]) -> Any:
             )
         concentration = [concentration[name] for name in names]
     if isinstance(concentration, Variable):
-        return concentration * pt.ones(members)
+        concentration = plain("concentration", concentration)
+        [typical] = typical_values(concentration)
+        if typical.shape not in ((), (members,)):
+            raise ValueError(
+                f"`concentration` must be a scalar, or one for each of {members} members; "
+                f"got the shape {typical.shape}."
+            )
+        if not is_random(concentration):
+            check_concentration(typical, names)
+        return pt.specify_shape(concentration * pt.ones(members), members)
+    if isinstance(concentration, Sequence) and any(isinstance(one, Variable) for one in concentration):
+        return check_concentration(pt.stack([plain("concentration", one) for one in concentration]), names)
     values = np.asarray(concentration, dtype=float)
     if values.shape not in ((), (members,)) or not ((values > 0) & np.isfinite(values)).all():
         raise ValueError(

@@ -1,4 +1,7 @@
+from .dimensions import check_dimension as check_dimension
 from .dimensions import labelled_dimension as labelled_dimension
+from .precomputation import data_value as data_value
+from .precomputation import precomputed as precomputed
 from .row_weights import unweighted as unweighted
 from .row_weights import weighted as weighted
 from .rows import check_row_weights as check_row_weights
@@ -9,3 +12,4 @@ from .symbolic import is_random as is_random
 from .symbolic import like_inputs as like_inputs
 from .symbolic import plain as plain
 from .symbolic import typical_values as typical_values
+from .totals import pointwise as pointwise

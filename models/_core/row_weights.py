@@ -8,6 +8,8 @@ from pymc.distributions.distribution import SymbolicRandomVariable, _support_poi
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
+from .totals import exact_and_moving, pointwise
+
 
 class WeightedRV(SymbolicRandomVariable):
     """Draws as its first input does; its pointwise log likelihood is multiplied by the second."""
@@ -35,8 +37,13 @@ def unweighted(variable: TensorVariable) -> tuple[TensorVariable, list[TensorVar
 def _weighted_logp(
     op: WeightedRV, values: list[TensorVariable], inner: TensorVariable, weights: TensorVariable, **_: Any
 ) -> TensorVariable:
+    logp, moving = exact_and_moving(pm.logp(inner, values[0], warn_rvs=False))
     # A row that does not count may be impossible, and 0 x -inf is NaN.
-    return weights * pt.switch(pt.eq(weights, 0), 0.0, pm.logp(inner, values[0], warn_rvs=False))
+    counted = weights * pt.switch(pt.eq(weights, 0), 0.0, logp)
+    if moving is None:
+        total = counted.sum()
+        moving = pt.switch(pt.eq(weights, 0) & pt.isfinite(total), pt.arcsinh(total), 0.0)
+    return pointwise(counted, moving)
 
 
 @_support_point.register(WeightedRV)

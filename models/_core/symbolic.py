@@ -12,11 +12,14 @@ import pymc as pm
 import pytensor
 from numpy.typing import NDArray
 from pymc.data import MinibatchIndexRV
-from pytensor.compile import SharedVariable
+from pytensor.compile import SharedVariable, get_mode
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RNGConsumerOp
+
+# Runs on NumPy. Expressions such as a log-sum-exp rely on the stabilising rewrites.
+UNCOMPILED = get_mode("FAST_COMPILE").including("stabilize")
 
 
 def is_labelled(value: Any) -> bool:
@@ -77,7 +80,7 @@ def typical_values(*values: Any) -> list[Any]:
         point = model.initial_point(random_seed=0) if any(map(is_random, expressions)) else {}
         inputs = model.value_vars if point else []
         outputs = model.replace_rvs_by_values(expressions)
-        function = pytensor.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        function = pytensor.function(inputs, outputs, mode=UNCOMPILED, on_unused_input="ignore")
         with np.errstate(all="ignore"):
             found = dict(zip(expressions, function(**point), strict=True))
 

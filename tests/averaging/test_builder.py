@@ -10,7 +10,7 @@ from bmc_ppl import inference, models
 from bmc_ppl.inference._averaging.adaptive import adaptive_search
 from bmc_ppl.inference._averaging.enumeration import recognise_finite
 from bmc_ppl.inference._averaging.votes import correct_by_votes, find_contests
-from bmc_ppl.models._averaging.builder import class_noise_log_likelihood
+from bmc_ppl.models._averaging import class_noise_log_likelihood
 from tests.monte_carlo import assert_mean
 
 
