@@ -1,6 +1,7 @@
 """Saving and loading.
 
-`files` reads and writes a fit in the form that `plain` gives it, with `packing` for forests.
+`files` reads and writes a fit in the form that `plain` gives it, with `packing` for forests and
+`foreign` for other libraries' values. `writing` replaces the file safely.
 """
 
 import lazy_loader

@@ -1,10 +1,8 @@
 """Save and load fits: one NetCDF file, with the trace in ArviZ's groups and the rest through skops."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from skops.io.exceptions import UntrustedTypesFoundException
 
-from .plain import from_plain, netcdf_form, own_kind, to_plain, with_labels
+from .foreign import netcdf_form, with_labels
+from .plain import from_plain, own_kind, to_plain
+from .writing import replace_with_netcdf
 
 FORMAT_VERSION = 2
 GROUP = "bmc_ppl"
@@ -34,7 +34,7 @@ SPLITTERS = [
 def save(fit: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, or a result of `combine`, to one file that ``az.from_netcdf`` also opens.
 
-    The file is complete or, after an error, as it was before.
+    The file is complete or, after an error, as it was before. A failed write raises ``OSError``.
 
     Examples
     --------
@@ -61,22 +61,7 @@ def save(fit: Any, path: str | os.PathLike[str]) -> None:
     versions = {name.replace("-", "_"): version(name) for name in ("bmc-ppl", "scikit-learn", "skops")}
     attrs = {"format_version": FORMAT_VERSION, "kind": kind, **versions}
     tree[GROUP] = xr.Dataset({"state": ("byte", np.frombuffer(state, dtype=np.uint8))}, attrs=attrs)
-    checksums = {
-        node.path: {
-            name: {"fletcher32": True} for name, array in node.data_vars.items() if array.size and array.ndim
-        }
-        for node in tree.subtree
-    }
-
-    target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
-        draft = Path(folder) / target.name
-        tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)
-        with draft.open("rb+") as file:
-            os.fsync(file)
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+    replace_with_netcdf(path, tree)
 
 
 def load(path: str | os.PathLike[str], *, trusted: Iterable[str | type] = ()) -> Any:
@@ -132,6 +117,6 @@ def _dump(contents: dict[str, Any]) -> bytes:
     except Exception as error:
         raise ValueError(
             f"Part of this fit cannot be saved without pickle ({type(error).__name__}: {error}). "
-            "Replace any lambda or local class among its members with one defined in a module."
+            "Replace any lambda, local function or local class with one defined in a module, or use pickle."
         ) from error
     return state

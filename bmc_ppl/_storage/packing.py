@@ -17,6 +17,7 @@ from sklearn.tree import (
 )
 from sklearn.tree._tree import Tree
 
+PRIMITIVES = {bool, int, float, str, type(None)}
 TREES = {
     kind.__name__: kind
     for kind in (
@@ -46,7 +47,7 @@ def pack(values: list[Any]) -> tuple:
             return "lists", np.cumsum(list(map(len, values))), pack([x for inner in values for x in inner])
         states = list(map(_state, values))
         return "trees", type(first).__name__, {key: pack([s[key] for s in states]) for key in states[0]}
-    if kinds <= {bool, int, float, str, type(None)}:
+    if kinds <= PRIMITIVES:
         return "json", json.dumps(values)
     if kinds == {np.ndarray} and first.ndim and len({(x.dtype, x.shape[1:]) for x in values}) == 1:
         return "arrays", np.cumsum(list(map(len, values))), np.concatenate(values, dtype=first.dtype)

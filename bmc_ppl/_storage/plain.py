@@ -1,25 +1,27 @@
 """A fit as plain containers that skops can store, and back.
 
-Our own classes, and pandas' and xarray's, become ``{TAG: kind, ...}`` dicts. Kinds are part of the file
+Our own classes, and the values in `foreign`, become ``{TAG: kind, ...}`` dicts. Kinds are part of the file
 format, so a class can move or be renamed without changing it.
 """
 
 import copy
-import io
+import sys
 from collections.abc import Callable
-from datetime import date, datetime
-from decimal import Decimal
+from functools import lru_cache, partial
 from pkgutil import resolve_name
-from types import GeneratorType
+from types import FunctionType
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from sklearn.base import BaseEstimator
 
-from .packing import holds_trees, pack, unpack
+from .foreign import COLLECTIONS, FOREIGN, MAPPINGS
+from .packing import PRIMITIVES, holds_trees, pack, unpack
 
+# From this length on, numbers and text are stored as one string: skops takes long over each value.
+LONG_LIST = 16
+SKOPS_KNOWS = ("numpy", "scipy.", "sklearn.")
 TAG = "__bmc_ppl__"
 OWN_CLASSES = {
     "BCMACRegressor": "bmc_ppl._estimators.bcmac:BCMACRegressor",
@@ -55,17 +57,24 @@ def own_kind(value: Any) -> str | None:
 
 def to_plain(value: Any) -> Any:
     """A copy in plain form. Arrays of numbers are shared, not copied."""
+    cls: type = type(value)
+    if cls in PRIMITIVES:
+        return value
     if kind := own_kind(value):
         return {TAG: kind, "fields": to_plain(value.__getstate__())}
     if holds_trees(value):
         return {TAG: "trees", "fields": to_plain(pack(value))}
-    for kind, (types, split, _) in FOREIGN.items():
-        if isinstance(value, types):
-            return {TAG: kind, "fields": to_plain(split(value))}
-    return _rebuilt(copy.copy(value) if isinstance(value, BaseEstimator) else value, to_plain)
+    if kind := _container_kind(value) or _foreign_kind(cls):
+        return {TAG: kind, "fields": to_plain(FOREIGN[kind][1](value))}
+    if _is_record(cls):
+        return _rebuilt(copy.copy(value), to_plain)
+    _refuse_if_changed(value)
+    return _rebuilt(value, to_plain)
 
 
 def from_plain(value: Any) -> Any:
+    if type(value) in PRIMITIVES:
+        return value
     if not (isinstance(value, dict) and TAG in value):
         return _rebuilt(value, from_plain)
     kind, fields = value[TAG], from_plain(value["fields"])
@@ -80,84 +89,70 @@ def from_plain(value: Any) -> Any:
 
 
 def _rebuilt(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """Convert what a container holds. An estimator is changed in place."""
-    if type(value) is dict:
+    """Convert what a container holds. A record is changed in place."""
+    kind: type = type(value)
+    if kind is dict:
         return {key: convert(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(convert, value))
-    if isinstance(value, np.ndarray) and value.dtype == object:
+    if kind in (list, tuple):
+        return kind(map(convert, value))
+    if kind is np.ndarray and value.dtype == object:
         return np.fromiter(map(convert, value.flat), dtype=object, count=value.size).reshape(value.shape)
-    if isinstance(value, BaseEstimator):
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(convert, value))
+    if kind is partial:
+        return partial(value.func, *convert(value.args), **convert(value.keywords))
+    if _is_record(kind):
         vars(value).update(convert(vars(value)))
     return value
 
 
-def netcdf_form(trace: xr.DataTree) -> tuple[xr.DataTree, dict[str, dict[str, Any]]]:
-    """The trace with labels that NetCDF cannot hold turned into text, and those labels by group."""
-    groups, labels = {}, {}
-    for path, group in trace.to_dict().items():
-        labels[path] = {name: index for name, index in group.indexes.items() if index.dtype.kind not in "iuf"}
-        groups[path] = group.assign_coords(
-            {name: list(map(str, index)) for name, index in labels[path].items()}
-        )
-    return xr.DataTree.from_dict(groups), labels
+def _container_kind(value: Any) -> str | None:
+    """The kind of a container that skops would change, or store slowly."""
+    kind = type(value)
+    if kind in MAPPINGS.values():
+        # skops keeps keys as text, so False comes back as True, and 1 and "1" as one key.
+        safe = kind is dict and set(map(type, value)) in (set(), {str}, {int}) and TAG not in value
+        return None if safe else "mapping"
+    if kind in COLLECTIONS.values():
+        if kind in (list, tuple) and not (len(value) >= LONG_LIST and set(map(type, value)) <= PRIMITIVES):
+            return None
+        return "json" if kind is list else "collection"
+    if kind is np.ndarray and value.dtype.kind in "OT":
+        return None if value.dtype == object and value.ndim == 1 and len(value) < LONG_LIST else "objects"
+    return None
 
 
-def with_labels(trace: xr.DataTree, labels: dict[str, dict[str, Any]]) -> xr.DataTree:
-    groups = {path: trace[path].to_dataset().assign_coords(indexes) for path, indexes in labels.items()}
-    return xr.DataTree.from_dict(groups)
+@lru_cache(maxsize=1024)
+def _foreign_kind(kind: type) -> str | None:
+    return next((name for name, (types, _, _) in FOREIGN.items() if issubclass(kind, types)), None)
 
 
-def _split_trace(trace: xr.DataTree) -> tuple[bytes, Any]:
-    tree, labels = netcdf_form(trace)
-    return bytes(tree.to_netcdf(engine="h5netcdf")), labels
+@lru_cache(maxsize=1024)
+def _is_record(kind: type) -> bool:
+    """Whether an object is no more than its attributes, so that they can be converted in a copy."""
+    if issubclass(kind, BaseEstimator):
+        return True
+    hooks = ("__new__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__", "__del__")
+    return bool(kind.__dictoffset__) and all(
+        getattr(kind, h, None) is getattr(object, h, None) for h in hooks
+    )
 
 
-def _join_trace(content: bytes, labels: Any) -> xr.DataTree:
-    return with_labels(xr.load_datatree(io.BytesIO(content), engine="h5netcdf"), labels)
-
-
-def _variables(variables: Any) -> dict[str, tuple]:
-    return {
-        name: (array.dims, array.indexes[name] if name in array.indexes else array.to_numpy(), array.attrs)
-        for name, array in variables.items()
-    }
-
-
-def _split_index(values: pd.Index | pd.Series) -> tuple:
-    return values.to_numpy(), str(values.dtype), values.name
-
-
-FOREIGN: dict[str, tuple[Any, Callable[[Any], tuple], Callable[..., Any]]] = {
-    "trace": (xr.DataTree, _split_trace, _join_trace),
-    "dataset": (xr.Dataset, lambda d: (_variables(d.data_vars), _variables(d.coords), d.attrs), xr.Dataset),
-    "array": (
-        xr.DataArray,
-        lambda a: (a.to_numpy(), _variables(a.coords), a.dims, a.name, a.attrs),
-        xr.DataArray,
-    ),
-    "table": (
-        pd.DataFrame,
-        lambda table: ([column for _, column in table.items()], table.index),
-        lambda columns, index: pd.DataFrame({column.name: column.array for column in columns}, index),
-    ),
-    "series": (
-        pd.Series,
-        lambda series: (*_split_index(series), series.index),
-        lambda values, dtype, name, index: pd.Series(values, index, dtype, name),
-    ),
-    "index": (
-        pd.Index,
-        _split_index,
-        lambda values, dtype, name: pd.Index(values, dtype, name=name, tupleize_cols=False),
-    ),
-    # A generator of splits, as `cv`, is used up by the fit.
-    "used_up": (GeneratorType, lambda _: (), list),
-    "missing": (type(pd.NA), lambda _: (), lambda: pd.NA),
-    "timestamp": (datetime, lambda moment: (moment.isoformat(),), pd.Timestamp),
-    "date": (date, lambda day: (day.isoformat(),), date.fromisoformat),
-    "duration": (pd.Timedelta, lambda duration: (duration.value,), pd.Timedelta),
-    "period": (pd.Period, lambda period: (str(period), period.freqstr), pd.Period),
-    "interval": (pd.Interval, lambda interval: (interval.left, interval.right, interval.closed), pd.Interval),
-    "decimal": (Decimal, lambda number: (str(number),), Decimal),
-}
+def _refuse_if_changed(value: Any) -> None:
+    """Raise for what skops would save without complaint, and load as something else."""
+    kind = type(value)
+    if kind is FunctionType:
+        if getattr(sys.modules.get(value.__module__), value.__name__, None) is not value:
+            raise TypeError(f"the function {value.__qualname__} cannot be imported by its name")
+        return
+    if kind in (dict, list, tuple, ZoneInfo) or callable(value) or kind.__module__.startswith(SKOPS_KNOWS):
+        return
+    attributes = getattr(value, "__dict__", {})
+    for held in (value, *attributes.values()):
+        truths = isinstance(held, dict) and any(isinstance(key, bool | np.bool_) for key in held)
+        if truths or (isinstance(held, dict) and len(set(map(str, held))) < len(held)):
+            raise TypeError(f"a {kind.__name__} holds a dict with the keys {list(held)[:5]}")
+    # skops keeps an object's state, or its constructor's arguments, and follows no other recipe.
+    stateless = not attributes and kind.__getstate__ is object.__getstate__
+    if stateless and kind.__reduce__ is not object.__reduce__ and value.__reduce__()[0] is not kind:
+        raise TypeError(f"a {kind.__module__}.{kind.__name__} would load empty")

@@ -158,9 +158,9 @@ def extend_column(column: Column, values: pd.Series, revise: bool) -> Column:
     if column.ids and not revise:
         return Column("category")
     distinct = factorize(values)[1]
-    texts = map(spell, distinct.tolist()) if column.verbatim else filter(None, tidy(distinct))
+    texts = list(map(spell, distinct.tolist()) if column.verbatim else filter(None, tidy(distinct)))
     if _are_numbers(distinct) and not column.verbatim:
-        texts = (text for text in texts if fold(text) not in column.lookup.folded)  # 1234 is "01234".
+        texts = [text for text in texts if fold(text) not in column.lookup.folded]  # 1234 is "01234".
     levels = tuple(dict.fromkeys((*column.levels, *texts)))
     unique = bool(revise and column.unique and len(levels) == len(column.levels) + values.count())
     grown, declared = len(levels) > len(column.levels), isinstance(values.dtype, pd.CategoricalDtype)

@@ -110,7 +110,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
         bmc.save(bmc.BMCRegressor([("ridge", member)], **SEEDED).fit(X, Y), path)
 
     def interrupted(self, draft, **options):
-        draft.write_text("half")
+        draft.write(b"half")
         raise KeyboardInterrupt
 
     monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
