@@ -17,6 +17,8 @@ WRITTEN_NUMBER = re.compile(
     r"(?:\d+|\d{1,3}(?:,\d\d)*(?:[,.'\u2019\s]\d{3})+|(?=\.))(?P<fraction>[.,]\d+)?(?:[eE][-+]?\d+)?"
     rf"\s*(?:{CURRENCY}|%|(?P<unit>[A-Za-zµ°][A-Za-z/²³]{{0,7}}))?[-+)*]?"
 )
+# Among whole numbers, these show that all are codes, as of the families 136 and "136A".
+LETTERED_CODE = re.compile(r"\d+[A-Da-d]|[A-Za-z]{1,2}\d+")
 PATTERNS = (WRITTEN_NUMBER, TRUE_OR_FALSE)
 ADVICE = (
     "Make the column numeric, for example with `pd.read_csv`'s `na_values`, `thousands` or `decimal`, or "
@@ -40,6 +42,8 @@ def holds_numbers(cells: Cells, markers: tuple[str, ...]) -> bool:
         # A few whole numbers are text only because of a marker, unless that may be a level beside them.
         marked = any(marker.lower() not in ("none", "missing", "unknown") for marker in markers)
         return not whole or ((marked or len(numbers) > MANY_LEVELS) and not _padded_codes(cells))
+    if whole and all(LETTERED_CODE.fullmatch(cells.texts[place]) for place in np.flatnonzero(~plain)):
+        return False
     found = {place: WRITTEN_NUMBER.fullmatch(cells.texts[place]) for place in np.flatnonzero(~plain)}
     written = {place: match for place, match in found.items() if match}
     whole = whole and not any(match["fraction"] for match in written.values())

@@ -43,15 +43,8 @@ class ReadsTables:
         parts = []
         if overview := self._overview():
             parts.append(f"<p>{html.escape(overview[0])}</p>{_as_html(overview[1])}")
-        columns = self.columns_
-        left_out = (columns["read_as"] == "left out").to_numpy()
-        counts = ", ".join(f"{count:,} {use}" for use, count in columns["read_as"].value_counts().items())
-        # A long table is cut in the middle, so the columns that were left out go first.
-        shown = pd.concat([columns[left_out], columns[~left_out]])
-        parts.append(
-            f"<details{' open' if left_out.any() else ''}><summary>Columns: {counts}</summary>"
-            f"{_as_html(shown)}</details>"
-        )
+        if self.schema_.columns:
+            parts.append(_folded(self.columns_))
         # The classes keep a notebook's MathJax away from dollar signs in users' names.
         return f'{diagram}<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -75,6 +68,14 @@ def _describe(column: Column) -> tuple[str, int, str]:
 
 def _some(cells: tuple[str, ...]) -> str:
     return ", ".join(map(repr, cells[:SHOWN_LEVELS])) + (", ..." if len(cells) > SHOWN_LEVELS else "")
+
+
+def _folded(columns: pd.DataFrame) -> str:
+    """Open if any column was left out. Those go first, because a long table is cut in the middle."""
+    left_out = (columns["read_as"] == "left out").to_numpy()
+    counts = ", ".join(f"{count:,} {use}" for use, count in columns["read_as"].value_counts().items())
+    table = _as_html(pd.concat([columns[left_out], columns[~left_out]]))
+    return f"<details{' open' * bool(left_out.any())}><summary>Columns: {counts}</summary>{table}</details>"
 
 
 def _as_html(table: pd.DataFrame) -> str:

@@ -136,6 +136,7 @@ def test_what_would_be_lost_or_guessed_is_refused_with_its_cell(written):
         [f"192.168.{row}.1" for row in range(60)] * 2,
         [f"{row % 7}_{row}" for row in range(60)] * 2,
         [f"{row * 371}" for row in range(90)] + [f"PC {row % 20}" for row in range(30)],
+        [*map(str, range(60)), "36A", "c12"] * 2,
         POSTCODES,
         [*POSTCODES, "abroad"],
         [*POSTCODES[:60], "SW1A 1AA", "12345-6789"],
