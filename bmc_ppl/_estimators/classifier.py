@@ -31,6 +31,16 @@ from .ensemble import MEMBERS_FIXED, EnsembleEstimator
 
 # What each of the paper's methods averages over.
 PAPER_METHODS = {"bma": "members", "grid": "grid", "adaptive": "simplex", "equal": "equal"}
+# What any sampler may be told. The search is one chain, and has no tuning and no convergence.
+SEARCH_OPTIONS = {
+    "draws",
+    "tune",
+    "chains",
+    "cores",
+    "random_seed",
+    "progressbar",
+    "compute_convergence_checks",
+}
 MAX_CLASSES = 1000
 SHARPNESS_SCALE = OFFSET_SCALE = 1.0
 
@@ -46,6 +56,7 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
     members
         A list of (name, scikit-learn classifier) pairs; ``"trees"``, the ten bagged trees of Monteith et al.
         (2011); or None, a library of forests, boosting, linear and kernel learners that is sized to the data.
+        ``"drop"`` in place of a classifier leaves that member out.
     method
         ``"bmc"`` (`models.combination`), or one of the paper's (`models.averaging`): ``"bma"``, ``"grid"``
         (up to 14 members), ``"adaptive"`` (a search, whose spread is no posterior) or ``"equal"``.
@@ -65,7 +76,8 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
         ``"held_out"`` or ``"training"`` rows. None means held out, except for the paper's own setting:
         ``members="trees"`` under one of its methods, with no ``cv`` or ``groups``.
     sample_kwargs
-        For `inference.sample`, such as ``draws``, ``tune`` and ``chains``.
+        For `inference.sample`, such as ``draws``, ``tune`` and ``chains``. ``progressbar`` also governs the
+        bar for slow members.
     n_jobs
         How many members' fits joblib runs at once. The result does not depend on it.
     random_state
@@ -78,6 +90,8 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
     trace_ : xarray.DataTree
         With ``weights`` along ``member``. ``pm.compute_log_likelihood(fit.trace_, model=fit.model_)`` adds
         the pointwise log likelihood.
+    monitored_ : list of str
+        The variables of ``trace_`` to plot: the weights, the pool's parameters and any effects' scales.
     model_ : pymc.Model
     held_out_ : xarray.DataArray
         The (row, member, class) probabilities that the weights were learnt from, with NaN where a member did
@@ -123,36 +137,40 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any) -> Self:
         """Fit the members, and sample their weights.
 
         Parameters
         ----------
         X
             A data frame, an array or a sparse matrix. Text, categories, dates and gaps are allowed.
+            With your own ``members``, also anything else that they take, such as texts or a kernel.
         y
             Labels of any type.
         sample_weight
-            How many times each row counts. All copies of a row are held out together.
+            Whole numbers count rows, and other weights mean the same at any scale. Your own members get
+            them as they are.
         groups
-            Rows of one group are held out together.
+            Rows of one group are held out together, as copies of a row always are.
+        **fit_params
+            ``name__parameter`` goes to that member's ``fit``, cut to each fold if it has a value a row.
         """
-        with all_or_nothing(self):
-            rows = self._read_rows(X, reset=True)
-            classes, codes = read_labels(y, rows.features.shape[0])
+        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, **fit_params}
+        with all_or_nothing(self), self._training_rows(X, per_row) as rows:
+            classes, codes = read_labels(y, len(rows))
             weights = read_weights(sample_weight, len(codes))
-            members = self._choose_members(np.bincount(codes))
+            members = self._choose_members(np.bincount(codes), fit_params)
             self.classes_ = classes_with_prefit(classes, members)
             self._check_options(members)
             codes = class_positions(classes, self.classes_)[codes]
-            training = Training(rows, self.schema_, codes, weights, self.classes_)
+            training = Training(rows, self.schema_, codes, weights, self.classes_, y, groups)
             seed = draw_seed(self.random_state)
-            scored = self._fit_members(members, training, groups, seed, held_out=self._holds_out(groups))
+            scored = self._fit_members(members, training, seed, held_out=self._holds_out(groups))
 
             # The model is rebuilt on demand, and must not follow a later `set_params`.
             bmc = self.method == "bmc"
             self.method_, self.pool_ = self.method, self._pool() if bmc else "linear"
-            self.class_noise_ = _class_noise(scored.to_numpy(), codes, weights) if bmc else 0.0
+            self.class_noise_ = _class_noise(scored.to_numpy(), codes, training.counts) if bmc else 0.0
             self.scored_ = scored.copy(data=self._for_pool(scored.to_numpy()), deep=False)
             self._keep(*self._infer(seed))
         return self
@@ -166,9 +184,9 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
         check_is_fitted(self)
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
-    def _choose_members(self, class_counts: NDArray[np.intp]) -> list[Member]:
+    def _choose_members(self, class_counts: NDArray[np.intp], fit_params: Mapping[str, Any]) -> list[Member]:
         trees = isinstance(self.members, str) and self.members == "trees"
-        given = self._read_members(classify=True, built_in=trees or self.members is None)
+        given = self._read_members(fit_params, classify=True, built_in=trees or self.members is None)
         return given or (paper_trees() if trees else default_classifiers(self.schema_, class_counts))
 
     def _check_options(self, chosen: list[Member]) -> None:
@@ -187,6 +205,12 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
                 f"{MAX_CANDIDATES:,}. Use `method='bmc'`, or fewer members."
             )
         choose_pool("probabilities", self._pool())
+        if self.method != "bmc":
+            self._refuse_unused("pool", f"`method={self.method!r}`, whose pool is linear", "linear")
+        if self.score_on == "training":
+            self._refuse_unused("cv", "`score_on='training'`", "prefit")
+        if self.method == "adaptive" and (unused := sorted(set(self._sample_options(0)) - SEARCH_OPTIONS)):
+            raise ValueError(f"`sample_kwargs` has {unused}, which `method='adaptive'` does not use.")
 
     def _pool(self) -> str:
         default = "linear" if self.members == "trees" else "sharpened"
@@ -213,10 +237,12 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
     def _infer(self, seed: int) -> tuple[xr.DataTree, NDArray[np.float64] | None]:
         """The trace, and the mean weights where they are known better than from its draws."""
         if self.method_ == "adaptive":
-            draws = self._sample_options(seed).get("draws", 1000)
+            options = self._sample_options(seed)
+            draws = options.get("draws", 1000)
             if not (isinstance(draws, Integral) and int(draws) >= 1):
                 raise ValueError(f"`draws` must be a whole number of at least 1, not {draws!r}.")
-            return adaptive_search(self.model_, draws=int(draws), random_seed=seed)
+            trace, mean = adaptive_search(self.model_, draws=int(draws), random_seed=options["random_seed"])
+            return self._checked(trace, warn=False), mean
         if self.method_ == "bmc":
             return self._sample(seed), None
         exact = recognise_finite(self.model_)

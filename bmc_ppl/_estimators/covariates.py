@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bmc_ppl._tables import Schema
+from bmc_ppl._tables import Schema, TableForms
 from bmc_ppl.models._combination import Varying
 
 
@@ -28,14 +28,14 @@ class Predicted:
         return type(self)(self.values[rows], None if self.covariates is None else self.covariates.iloc[rows])
 
 
-def learn_varying(varying: Any, features: Any, schema: Schema) -> Varying | None:
+def learn_varying(varying: Any, rows: TableForms, schema: Schema) -> Varying | None:
     """From an estimator's ``varying``: a column, a list of columns, or each column's effect."""
     if varying is None:
         return None
     if isinstance(varying, str) or not isinstance(varying, Iterable):
         varying = [varying]
     return Varying(
-        read_covariates(varying, features, schema), varying if isinstance(varying, Mapping) else None
+        read_covariates(varying, rows.features, schema), varying if isinstance(varying, Mapping) else None
     )
 
 

@@ -3,38 +3,39 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from bmc_ppl._members import Member, Training, cross_fit, is_named_list, make_splits, read_members
-from bmc_ppl._tables import Schema, TableForms, read_features
+from bmc_ppl._members import (
+    Member,
+    Training,
+    cross_fit,
+    make_splits,
+    refuse_if_memorised,
+)
 from bmc_ppl.inference._combination import PoolDraws
+from bmc_ppl.inference._core import warn_if_unconverged
 from bmc_ppl.models._combination import check_concentration
 
-from .base import BayesianEstimator
 from .covariates import Predicted, learn_varying, read_covariates
+from .ensemble_rows import EnsembleRows
 
 MAX_PREDICTED_VALUES = 250_000_000  # 2 GB
+# ArviZ refuses a plot of more.
+MAX_PANELS = 40
 MEMBERS_FIXED = "Intervals show uncertainty about the weights, with the members fixed."
 
 
-class EnsembleEstimator(BayesianEstimator):
-    """A subclass's ``fit`` calls `_read_rows` and `_fit_members`, keeps ``scored_``, and calls `_keep`."""
+class EnsembleEstimator(EnsembleRows):
+    """In `_training_rows`, a subclass's ``fit`` calls `_fit_members`, sets ``scored_``, and calls `_keep`."""
 
-    members: Any
-    method: str
-    concentration: Any
+    method_: str
     pool_: str
-    cv: Any
-    varying: Any
-    n_jobs: int | None
-    schema_: Schema
     scored_: xr.DataArray
     weights_: pd.Series
 
@@ -58,32 +59,46 @@ class EnsembleEstimator(BayesianEstimator):
         check_is_fitted(self)
         return self.committee_.estimators()
 
-    def _read_rows(self, X: Any, *, reset: bool) -> TableForms:
-        features = read_features(self, X, reset=reset, accept_sparse=True)
-        return TableForms.of(X, features, self.schema_)
-
     def _fit_members(
-        self, members: list[Member], training: Training, groups: Any, seed: int, *, held_out: bool = True
+        self, members: list[Member], training: Training, seed: int, *, held_out: bool = True
     ) -> xr.DataArray:
         """Set ``concentration_``, ``varying_`` and ``committee_``. Return the predictions to score."""
-        count, classes = len(training.y), training.classes
+        count, classes, groups = len(training.y), training.classes, training.groups
         if count * len(members) * training.outputs > MAX_PREDICTED_VALUES:
             raise ValueError(
                 f"{count:,} rows x {len(members)} members x {training.outputs:,} outputs is over the limit "
                 f"of {MAX_PREDICTED_VALUES:,} predictions. Use fewer rows, members or classes."
             )
-        self.concentration_ = check_concentration(self.concentration, [member.name for member in members])
-        self.varying_ = learn_varying(self.varying, training.rows.features, self.schema_)
+        self.concentration_ = check_concentration(self._kept_concentration(), [m.name for m in members])
+        self.varying_ = learn_varying(self.varying, training.rows, self.schema_)
         splits = None
         if held_out and not all(member.prefit for member in members):
             if count < 2:
                 raise ValueError("X has 1 sample, and at least 2 are needed to hold one out.")
-            options = {"classify": classes is not None, "refits": not all(m.keeps_folds for m in members)}
-            splits = make_splits(self.cv, training.rows.table, training.y, groups, seed=seed, **options)
-        shortcuts = self.cv is None and groups is None
+            splits = make_splits(
+                self.cv,
+                training.rows.table,
+                training.y,
+                groups,
+                classify=classes is not None,
+                seed=seed,
+                refits=not all(member.keeps_folds for member in members),
+                copies=training.copies,
+                weights=training.weights,
+            )
+        options = self._sample_options(seed)
         self.committee_, values = cross_fit(
-            members, training, splits, shortcuts=shortcuts, seed=seed, n_jobs=self.n_jobs
+            members,
+            training,
+            splits,
+            shortcuts=self.cv is None and groups is None,
+            seed=seed,
+            n_jobs=self.n_jobs,
+            progressbar=bool(options.get("progressbar", True)) and not options.get("quiet"),
         )
+        for place, member in enumerate(members):
+            if member.prefit and held_out:
+                refuse_if_memorised(member, training, values[:, place])
         coords: dict[str, Any] = {"row": np.arange(count), "member": list(self.committee_.names)}
         if classes is None:
             values, observed = values[..., 0], training.y
@@ -92,9 +107,31 @@ class EnsembleEstimator(BayesianEstimator):
         attrs = {"rows": "held_out" if held_out else "training"}
         scored = xr.DataArray(values, coords, dims=list(coords), name="predictions", attrs=attrs)
         scored.coords["observed"] = ("row", observed)
-        if training.weights is not None:
-            scored.coords["row_weight"] = ("row", training.weights.copy())
+        if training.counts is not None:
+            scored.coords["row_weight"] = ("row", training.counts.copy())
         return scored
+
+    def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        """The weights, the pool's scalars and the effects' scales; then slopes and offsets that fit."""
+        sizes = {str(name): values[0, 0].size for name, values in posterior.data_vars.items()}
+        names = ["weights", *(n for n in sizes if posterior[n].ndim == 2 and n != "weights_choice")]
+        terms = self.varying_.terms if self.varying_ else ()
+        slopes = [f"{term.stem('weights')}_effect" for term in terms if term.effect == "linear"]
+        for name in [*slopes, "weights_offsets"]:
+            if name in sizes and sum(sizes[shown] for shown in [*names, name]) <= MAX_PANELS:
+                names.append(name)
+        return posterior[names]
+
+    def _checked(self, trace: xr.DataTree, warn: bool) -> xr.DataTree:
+        """Judge every member's weight, even if too many to plot, unless it only marks a discrete choice."""
+        super()._checked(trace, warn=False)
+        if warn:
+            posterior = trace["posterior"].to_dataset()
+            names = [
+                name for name in self._monitored(posterior) if self.method_ == "bmc" or name != "weights"
+            ]
+            warn_if_unconverged(posterior[names], trace)
+        return trace
 
     def _sample_options(self, seed: int) -> dict[str, Any]:
         # Predicting needs every variable, so none may be left out of the trace.
@@ -134,7 +171,7 @@ class EnsembleEstimator(BayesianEstimator):
 
     def _predicted(self, X: Any) -> Iterator[Predicted]:
         """The members' predictions, in chunks of rows."""
-        rows, start = self._read_rows(X, reset=False), 0
+        rows, start = self._new_rows(X), 0
         covariates = (
             read_covariates(self.varying_.table, rows.features, self.schema_) if self.varying_ else None
         )
@@ -148,43 +185,3 @@ class EnsembleEstimator(BayesianEstimator):
             *((chunk.values, chunk.covariates) for chunk in self._predicted(X)), strict=True
         )
         return Predicted(np.concatenate(values), pd.concat(covariates) if self.varying_ else None)
-
-    def _check_method(self, methods: list[str], members: list[Member]) -> None:
-        if self.method not in methods:
-            raise ValueError(f"`method` must be one of {methods}, not {self.method!r}.")
-        if self.varying is not None and (self.method != "bmc" or len(members) < 2):
-            raise ValueError("`varying` needs `method='bmc'` and at least two members.")
-
-    def _read_members(self, *, classify: bool, built_in: bool) -> list[Member]:
-        """The user's members, or none if the library is ours."""
-        prefit = isinstance(self.cv, str) and self.cv == "prefit"
-        if built_in and prefit:
-            raise ValueError("`cv='prefit'` needs `members` to be a list of (name, fitted estimator) pairs.")
-        return [] if built_in else read_members(self.members, prefit=prefit, classify=classify)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """As in scikit-learn's ensembles, a member is a parameter, and ``name__depth`` is one of its own."""
-        parameters = super().get_params(deep)
-        for name, estimator in self._nested().items() if deep else ():
-            parameters[name] = estimator
-            parameters |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
-        return parameters
-
-    def set_params(self, **parameters: Any) -> Self:
-        self.members = parameters.pop("members", self.members)
-        if replaced := {name: parameters.pop(name) for name in self._nested() if name in parameters}:
-            self.members = [(name, replaced.get(name, estimator)) for name, estimator in self.members]
-        return super().set_params(**parameters)
-
-    def _nested(self) -> dict[str, Any]:
-        pairs, own = self.members if is_named_list(self.members) else (), self._get_param_names()
-        return {
-            name: member
-            for name, member in pairs
-            if name not in own and hasattr(member, "get_params") and not isinstance(member, type)
-        }
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = all(get_tags(member).input_tags.sparse for member in self._nested().values())
-        return tags

@@ -13,7 +13,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bmc_ppl import inference, models
-from bmc_ppl._members import Training, default_regressors
+from bmc_ppl._members import Member, Training, default_regressors
 from bmc_ppl._tables import read_target, read_weights
 from bmc_ppl.inference._combination import PoolDraws
 from bmc_ppl.models._combination import NOISE_POOLS, NormalPool, PoolOptions
@@ -51,7 +51,7 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
 
     Attributes
     ----------
-    weights_, trace_, model_, members_
+    weights_, trace_, monitored_, model_, members_
         As in `BMCClassifier`.
     noise_trace_ : xarray.DataTree
         The noise around the combined prediction, which `predict_interval` uses.
@@ -95,23 +95,18 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any) -> Self:
         """Fit the members, and sample their weights. The arguments are as in `BMCClassifier.fit`."""
-        with all_or_nothing(self):
-            rows = self._read_rows(X, reset=True)
-            target = read_target(y, rows.features.shape[0]).copy()
+        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, **fit_params}
+        with all_or_nothing(self), self._training_rows(X, per_row) as rows:
+            target = read_target(y, len(rows)).copy()
             weights = read_weights(sample_weight, len(target))
-            members = self._read_members(classify=False, built_in=self.members is None)
+            members = self._read_members(fit_params, classify=False, built_in=self.members is None)
             members = members or default_regressors(self.schema_, len(target))
-            self._check_method(["bmc", *AVERAGES], members)
-            if self.noise not in NOISE_POOLS:
-                raise ValueError(f"`noise` must be one of {list(NOISE_POOLS)}, not {self.noise!r}.")
-            PoolOptions(slope_scale=self.slope_scale, noise_trend=self.noise_trend).check(
-                NOISE_POOLS[self.noise]
-            )
+            self._check_options(members)
             seed = draw_seed(self.random_state)
-            training = Training(rows, self.schema_, target, weights, None)
-            self.scored_ = self._fit_members(members, training, groups, seed)
+            training = Training(rows, self.schema_, target, weights, None, y, groups)
+            self.scored_ = self._fit_members(members, training, seed)
 
             # The model is rebuilt on demand, and must not follow a later `set_params`.
             self.method_, self.pool_ = self.method, self.noise
@@ -138,6 +133,15 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
                 for _, means in draws.predict_in_chunks(chunk.values, chunk.covariates)
             ]
         )
+
+    def _check_options(self, members: list[Member]) -> None:
+        """Refuse what cannot work before any member is fitted."""
+        self._check_method(["bmc", *AVERAGES], members)
+        if self.noise not in NOISE_POOLS:
+            raise ValueError(f"`noise` must be one of {list(NOISE_POOLS)}, not {self.noise!r}.")
+        PoolOptions(slope_scale=self.slope_scale, noise_trend=self.noise_trend).check(NOISE_POOLS[self.noise])
+        if (self.method, self.noise) != ("bmc", "normal"):
+            self._refuse_unused("slope_scale", f"`method={self.method!r}` and `noise={self.noise!r}`", 0)
 
     @cached_property
     def _interval_pools(self) -> tuple[PoolDraws, PoolDraws]:

@@ -1,7 +1,10 @@
 """An ensemble's members.
 
-`cross_fitting` fits each `member` on `splits` of the rows, and returns a `committee`. `library` lists the
-built-in members, among them `boosting`, `kernel_ridge` and `bagged_tree`. `forests` predicts quickly.
+`cross_fitting` fits each `member` in `rounds`, on `splits` of the `training` rows, and returns a `committee`.
+`forms` lists the inputs that a user's member is offered, `metadata` gets it weights and groups, `parts` seeds
+it, and `fitting` makes one fit. `errors` names it when it fails, and `memorising` checks a prefit one.
+`library` lists the built-in members, among them `boosting`, `kernel_ridge` and `bagged_tree`. `forests`
+predicts quickly.
 """
 
 import lazy_loader

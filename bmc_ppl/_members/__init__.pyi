@@ -1,11 +1,16 @@
-from .cross_fitting import Training as Training
 from .cross_fitting import cross_fit as cross_fit
+from .errors import MemberError as MemberError
 from .library import default_classifiers as default_classifiers
 from .library import default_regressors as default_regressors
 from .library import paper_trees as paper_trees
 from .member import Member as Member
 from .member import class_positions as class_positions
 from .member import classes_with_prefit as classes_with_prefit
+from .member import is_dropped as is_dropped
 from .member import is_named_list as is_named_list
 from .member import read_members as read_members
+from .memorising import refuse_if_memorised as refuse_if_memorised
+from .metadata import with_fit_parameters as with_fit_parameters
+from .parts import is_estimator as is_estimator
 from .splits import make_splits as make_splits
+from .training import Training as Training

@@ -1,5 +1,6 @@
 """Fitted members, and their predictions for new rows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +11,42 @@ from sklearn.utils import gen_batches
 
 from bmc_ppl._tables import VALUES_PER_CHUNK, Encoder, TableForms
 
-from .member import Fit, blaming
+from .errors import MemberError, blaming
+from .member import Fit, private
 
 
 @dataclass(frozen=True)
 class Bench:
-    """Fits, by the member's position, that share training rows and so an encoder."""
+    """Fits, by the member's position, that share training rows and so an encoder.
+
+    Members that took the user's table from one ``container`` get new rows from any other, and rows that they
+    refuse, through the ``spare`` encoder.
+    """
 
     encoder: Encoder
     fits: dict[int, Fit]
+    spare: Encoder | None = None
+    container: str = ""
+
+    def predict(
+        self, rows: TableForms, chunk: slice, names: tuple[str, ...], outputs: int
+    ) -> Iterator[tuple[int, NDArray[np.float64]]]:
+        encoder = self.encoder if self.spare is None or rows.container == self.container else self.spare
+        X = encoder(rows.take(encoder.encoding, chunk))
+        for place, fit in self.fits.items():
+            try:
+                with blaming(names[place]):
+                    predicted = fit.predict(X if encoder.encoding == "scaled" else private(X), outputs)
+            except MemberError as error:
+                if self.spare is None or encoder is self.spare or not error.is_refusal:
+                    raise
+                restored = self.spare(rows.take(self.spare.encoding, chunk))
+                try:
+                    with blaming(names[place]):
+                        predicted = fit.predict(private(restored), outputs)
+                except MemberError:
+                    raise error from error.__cause__
+            yield place, predicted
 
 
 @dataclass(frozen=True)
@@ -37,15 +65,13 @@ class Committee:
 
     def predict_in_chunks(self, rows: TableForms) -> Iterator[NDArray[np.float64]]:
         """Each shaped (rows, members, outputs)."""
-        count, width = rows.features.shape
+        count, width = len(rows), math.prod(getattr(rows.table, "shape", ())[1:])
         fits = np.array([len(estimators) for estimators in self.estimators().values()])
         size = VALUES_PER_CHUNK // max(len(self.names) * self.outputs, min(width, 1000))
         for chunk in gen_batches(count, max(size, 1)):
             total = np.zeros((chunk.stop - chunk.start, len(self.names), self.outputs), order="F")
             for bench in self.benches:
-                X = bench.encoder(rows.take(bench.encoder.encoding, chunk))
-                for place, fit in bench.fits.items():
-                    with blaming(self.names[place]):
-                        total[:, place] += fit.predict(X, self.outputs)
+                for place, predicted in bench.predict(rows, chunk, self.names, self.outputs):
+                    total[:, place] += predicted
             total /= fits[:, None]
             yield total

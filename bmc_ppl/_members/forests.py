@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.utils.validation import validate_data
 
 FORESTS = (RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor)
 
@@ -21,16 +23,19 @@ def is_plain_forest(estimator: Any, X: Any) -> bool:
         and estimator.n_jobs is None
         and estimator.n_outputs_ == 1
         and estimator.is_categorical_ is None
-        and isinstance(X, np.ndarray)
-        and X.dtype == np.float64
+        and not sparse.issparse(X)
+        and hasattr(X, "shape")
         and X.shape[1:] == (estimator.n_features_in_,)
     )
 
 
-def predict_forest(forest: Any, X: NDArray) -> NDArray[np.float64]:
+def predict_forest(forest: Any, X: Any) -> NDArray[np.float64]:
     """(rows, outputs): the mean of the trees' leaves, with no job made for each tree."""
     trees = [estimator.tree_ for estimator in forest.estimators_]
-    X = X.astype(np.float32)
+    if isinstance(X, np.ndarray) and X.dtype == np.float64 and not np.isinf(X).any():
+        X = X.astype(np.float32)
+    else:
+        X = validate_data(forest, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
     # Rows that share a leaf of one tree take similar paths in all, which the processor then foresees.
     order = trees[0].apply(X).argsort()
     X = X[order]

@@ -1,54 +1,48 @@
-"""An ensemble's members: checking them, and what each is fitted on and predicts."""
+"""An ensemble's members: checking them, and what each one's fit predicts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import softmax
-from sklearn import config_context
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.dummy import DummyClassifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
 
-from bmc_ppl._tables import Encoding, choose_encoding, last_step
+from bmc_ppl._tables import Encoding, last_step
 from bmc_ppl.models._combination import MAX_MEMBERS
 
-from .forests import FORESTS, is_plain_forest, predict_forest
+from .errors import blaming
+from .forests import is_plain_forest, predict_forest
 
-# With fewer trees, the third of them that left a row out is no stand-in for the forest.
-TREES_FOR_OUT_OF_BAG = 50
+# Decision scores of a typical size outside this range are scaled into it, judging by this many rows.
+SCORE_SIZES, ROWS_FOR_SIZE = (0.05, 3.0), 200
 
 
 @dataclass(frozen=True)
 class Member:
-    """With ``keeps_folds`` it predicts with the mean of its K-fold fits, and so needs no refit."""
+    """With ``keeps_folds`` it is built in, and predicts with the mean of its K-fold fits, so needs no refit.
+
+    With ``recoded`` it is given classes as 0, 1, ..., or a regressor's outcome as floats.
+    """
 
     name: str
     estimator: Any
     encoding: Encoding = "scaled"
     prefit: bool = False
     keeps_folds: bool = True
+    recoded: bool = True
+    fit_parameters: Mapping[str, Any] = field(default_factory=dict)
 
-    def holds_out_itself(self, weighted: bool) -> bool:
-        """Whether one fit on all rows also gives a prediction for each row that did not use its target."""
-        estimator = self.estimator
-        if hasattr(estimator, "fit_held_out"):
-            return True
-        # A forest draws rows by weight, so it would never leave the heavy ones out.
-        return (
-            isinstance(estimator, FORESTS)
-            and self.encoding != "table"
-            and not weighted
-            and estimator.class_weight is None
-            and estimator.bootstrap
-            and estimator.n_estimators >= TREES_FOR_OUT_OF_BAG
-        )
+    @property
+    def is_users(self) -> bool:
+        """Whether it is the user's own, and for us to fit."""
+        return not (self.keeps_folds or self.prefit)
 
 
 @dataclass(frozen=True)
@@ -57,17 +51,30 @@ class Fit:
 
     estimator: Any
     columns: NDArray[np.intp] | None
+    score_unit: float = 1.0
+
+    def scaled_to(self, X: Any, rows: int) -> Self:
+        """A softmax of large decision scores is 0 or 1 in every row, which loses their order."""
+        if self.columns is None or not _gives_scores(self.estimator):
+            return self
+        sample = _safe_indexing(X, np.arange(0, rows, 1 + rows // ROWS_FOR_SIZE))
+        size = float(np.sqrt(self._scores(self.own_columns(sample)).var(axis=1).mean()))
+        return replace(self, score_unit=size / float(np.clip(size, *SCORE_SIZES)) or 1.0)
 
     def predict(self, X: Any, outputs: int) -> NDArray[np.float64]:
         """(rows, outputs): the probability of each class, or one predicted mean."""
-        estimator = self.estimator
-        if isinstance(X, pd.DataFrame) and hasattr(estimator, "feature_names_in_"):
-            names = list(estimator.feature_names_in_)
-            X = X[names] if set(names) <= set(X.columns) else X
+        estimator, X = self.estimator, self.own_columns(X)
         if is_plain_forest(estimator, X):
             values = predict_forest(estimator, X)
+        elif self.columns is None:
+            values = estimator.predict(X)
+        elif hasattr(estimator, "predict_proba"):
+            values = estimator.predict_proba(X)
+        elif _gives_scores(estimator):
+            values = softmax(self._scores(X) / self.score_unit, axis=1)
         else:
-            values = estimator.predict(X) if self.columns is None else _probabilities(estimator, X)
+            values = np.asarray(estimator.predict(X)).reshape(-1, 1) == np.asarray(estimator.classes_)
+        values = np.asarray(values, dtype=np.float64)
         if not np.isfinite(values).all():
             raise ValueError("it predicted NaN or infinity")
         return self.widen(values, outputs)
@@ -81,11 +88,22 @@ class Fit:
         wide /= wide.sum(axis=1, keepdims=True)
         return wide
 
+    def own_columns(self, X: Any) -> Any:
+        if isinstance(X, pd.DataFrame) and hasattr(self.estimator, "feature_names_in_"):
+            names, given = list(self.estimator.feature_names_in_), X.columns.tolist()
+            return X[names] if names != given and set(names) <= set(given) else X
+        return X
+
+    def _scores(self, X: Any) -> NDArray[np.float64]:
+        scores = np.asarray(self.estimator.decision_function(X), dtype=np.float64)
+        return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+
 
 def read_members(members: Any, *, prefit: bool, classify: bool) -> list[Member]:
     """Check a user's list of (name, estimator) pairs."""
     if not is_named_list(members):
         raise ValueError(f"`members` must be a list of (name, estimator) pairs, not {members!r}.")
+    members = [(name, estimator) for name, estimator in members if not is_dropped(estimator)]
     if not 0 < len(members) <= MAX_MEMBERS:
         raise ValueError(f"`members` must hold 1 to {MAX_MEMBERS} estimators, not {len(members)}.")
     read: dict[str, Member] = {}
@@ -104,8 +122,12 @@ def read_members(members: Any, *, prefit: bool, classify: bool) -> list[Member]:
                 )
                 read[name] = Member(name, estimator, "table", prefit=True)
             else:
-                read[name] = Member(name, estimator, choose_encoding(estimator), keeps_folds=False)
+                read[name] = Member(name, estimator, "table", keeps_folds=False, recoded=False)
     return list(read.values())
+
+
+def is_dropped(estimator: Any) -> bool:
+    return isinstance(estimator, str) and estimator == "drop"
 
 
 def is_named_list(members: Any) -> bool:
@@ -137,76 +159,18 @@ def class_positions(labels: Any, classes: NDArray) -> NDArray[np.intp]:
     return np.array([position[label] for label in np.asarray(labels).tolist()], dtype=np.intp)
 
 
-def fit_member(
-    member: Member, X: Any, y: NDArray, weights: NDArray | None, classes: NDArray | None, seed: int
-) -> Fit:
-    """Fit a clone. With ``classes``, ``y`` holds positions among them."""
-    estimator, y, columns = _prepare(member, y, classes, seed)
-    # With routing on, a pipeline would refuse weights that its steps had not asked for.
-    with config_context(enable_metadata_routing=False):
-        return Fit(estimator.fit(X, y, **_weight_argument(estimator, weights)), columns)
+def private(X: Any) -> Any:
+    """A table that a member may change in place. A shallow copy of a pandas frame is enough."""
+    if isinstance(X, np.ndarray):
+        return X.copy(order="K")
+    return X[:] if hasattr(X, "iloc") or isinstance(X, list) else X.copy() if sparse.issparse(X) else X
 
 
-def fit_holding_out(
-    member: Member, X: Any, y: NDArray, weights: NDArray | None, classes: NDArray | None, seed: int
-) -> tuple[Fit, NDArray]:
-    """As `fit_member`, with the member's own held-out predictions for those rows (NaN where it has none)."""
-    estimator, y, columns = _prepare(member, y, classes, seed)
-    if hasattr(estimator, "fit_held_out"):
-        held_out = estimator.fit_held_out(X, y, weights)
-    elif isinstance(estimator, DummyClassifier):
-        held_out = estimator.fit(X, y).predict_proba(X)
-    else:
-        estimator.set_params(oob_score=True).fit(X, y)
-        held_out = estimator.oob_prediction_ if classes is None else estimator.oob_decision_function_
-    fit = Fit(estimator, columns)
-    return fit, fit.widen(held_out, 1 if classes is None else len(classes))
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Name the member in any error."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(f"Member {name!r} failed with {type(error).__name__}: {error}") from error
-
-
-def _prepare(
-    member: Member, y: NDArray, classes: NDArray | None, seed: int
-) -> tuple[Any, NDArray, NDArray | None]:
-    """A seeded clone, the target in the form that it takes, and the classes that it will know."""
-    estimator = clone(member.estimator)
-    parameters = estimator.get_params()
-    unseeded = [key for key, value in parameters.items() if key.endswith("random_state") and value is None]
-    estimator.set_params(**dict.fromkeys(unseeded, seed))
-    if classes is None:
-        return estimator, y, None
-    columns, codes = np.unique(y, return_inverse=True)
-    if len(columns) == 1:
-        return DummyClassifier(), codes, columns
-    # XGBoost takes only 0, 1, ... with none absent, but class weights are keyed by the labels.
-    keyed = any(key.endswith("class_weight") and isinstance(value, dict) for key, value in parameters.items())
-    return estimator, np.array(classes.tolist())[y] if keyed else codes, columns
-
-
-def _weight_argument(estimator: Any, weights: NDArray | None) -> dict[str, NDArray]:
-    if weights is None:
-        return {}
-    if isinstance(estimator, Pipeline):
-        name, step = estimator.steps[-1]
-        return {f"{name}__{key}": value for key, value in _weight_argument(step, weights).items()}
-    # A search, for one, takes any keyword and passes it on.
-    if not any(has_fit_parameter(estimator, name) for name in ("sample_weight", "params", "fit_params")):
-        raise ValueError("it takes no sample_weight, and only small whole weights can become repeated rows")
-    return {"sample_weight": weights}
-
-
-def _probabilities(estimator: Any, X: Any) -> NDArray:
-    if hasattr(estimator, "predict_proba"):
-        return np.asarray(estimator.predict_proba(X))
-    pairwise = getattr(last_step(estimator), "decision_function_shape", None) == "ovo"
-    if hasattr(estimator, "decision_function") and not pairwise:
-        scores = estimator.decision_function(X)
-        return softmax(scores if scores.ndim == 2 else np.column_stack([-scores, scores]), axis=1)
-    return np.asarray(estimator.predict(X)).reshape(-1, 1) == np.asarray(estimator.classes_)
+def _gives_scores(estimator: Any) -> bool:
+    """Whether its best guide to each class's probability is ``decision_function``."""
+    if hasattr(estimator, "predict_proba") or not hasattr(estimator, "decision_function"):
+        return False
+    inner = estimator
+    while (wrapped := last_step(getattr(inner, "best_estimator_", inner))) is not inner:
+        inner = wrapped
+    return getattr(inner, "decision_function_shape", None) != "ovo"

@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, check_cv
 
+from .parts import is_splitter, seeded
+
 type Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 MANY_ROWS = 5000
@@ -15,9 +17,18 @@ MAX_KEPT_FOLDS = 10
 
 
 def make_splits(
-    cv: Any, X: Any, y: NDArray, groups: Any, *, classify: bool, seed: int, refits: bool = False
+    cv: Any,
+    X: Any,
+    y: NDArray,
+    groups: Any,
+    *,
+    classify: bool,
+    seed: int,
+    refits: bool = False,
+    copies: NDArray[np.intp] | None = None,
+    weights: NDArray | None = None,
 ) -> list[Split]:
-    """Check ``cv`` and ``groups``, and return (train, test) positions that share no row and no group."""
+    """Check ``cv`` and ``groups``, and return (train, test) positions that share no row, copy or group."""
     rows = len(y)
     codes = None if groups is None else _group_codes(groups, rows)
     if cv is None or isinstance(cv, Integral):
@@ -27,9 +38,10 @@ def make_splits(
         if folds < 2:
             raise ValueError(f"`cv` must be at least 2 folds, not {cv}.")
         if codes is None:
-            return _deal(y if classify else np.zeros(rows), min(folds, rows), seed)
-        return list(GroupKFold(min(folds, codes.max() + 1)).split(y, groups=codes))
+            return _deal(y if classify else np.zeros(rows), folds, seed, copies)
+        cv = GroupKFold(min(folds, codes.max() + 1)).split(y, groups=codes)
     try:
+        cv = seeded(cv, seed) if is_splitter(cv) else cv
         given = check_cv(cv).split(X, y, **({} if groups is None else {"groups": np.asarray(groups)}))
         positions = np.arange(rows)
         splits = [(positions[train], positions[test]) for train, test in given if len(test)]
@@ -46,7 +58,9 @@ def make_splits(
             raise ValueError(
                 "`cv` puts one of the `groups` on both sides of a split. Use a splitter for groups."
             )
-    return splits
+    return (
+        splits if copies is None else _unite_copies(splits, copies, weights, seed, grouped=codes is not None)
+    )
 
 
 def is_k_fold(splits: list[Split], rows: int) -> bool:
@@ -56,11 +70,47 @@ def is_k_fold(splits: list[Split], rows: int) -> bool:
     return 3 <= len(splits) <= MAX_KEPT_FOLDS and complete and bool((tested == 1).all())
 
 
-def _deal(strata: NDArray, folds: int, seed: int) -> list[Split]:
+def _deal(strata: NDArray, folds: int, seed: int, copies: NDArray[np.intp] | None) -> list[Split]:
     """Shuffled, stratified folds. Unlike StratifiedKFold's, they take classes of any size."""
+    if copies is not None:
+        strata = strata[np.unique(copies, return_index=True)[1]]
     order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
     fold = np.argsort(order) % folds
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    fold = fold if copies is None else fold[copies]
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(min(folds, len(strata)))]
+
+
+def _unite_copies(
+    splits: list[Split], copies: NDArray[np.intp], weights: NDArray | None, seed: int, *, grouped: bool
+) -> list[Split]:
+    """Where a split parts a row's copies, they all follow one of them, chosen at random.
+
+    They change sides only in ordinary cross-validation, and are left out if order or groups might matter.
+    """
+    rows, rng = len(copies), np.random.default_rng(seed)
+    # The choice is among the places where a row is tested, so a weight and as many copies choose alike.
+    places = np.zeros(rows)
+    for _, test in splits:
+        places[test] += rng.random()
+    lots = pd.util.hash_pandas_object(pd.DataFrame({"row": copies, "places": places}), index=False).to_numpy()
+    order = np.lexsort((lots, np.zeros(rows) if weights is None else weights == 0))
+    leader = order[np.unique(copies[order], return_index=True)[1]][copies]
+    all_tested = np.bincount(np.concatenate([test for _, test in splits]), minlength=rows).all()
+    united = []
+    for train, test in splits:
+        parted = np.isin(copies, np.intersect1d(copies[train], copies[test]))
+        tested = parted & (grouped | np.isin(leader, test))
+        trained = parted & ~tested
+        if all_tested and not grouped and len(train) + len(test) == rows:
+            train, test = np.union1d(train, trained.nonzero()), np.union1d(test, tested.nonzero())
+        train, test = train[~tested[train]], test[~trained[test]]
+        if len(train) and len(test):
+            united.append((train, test))
+    if not united:
+        raise ValueError(
+            "Every split tests copies of all its training rows. Remove the copies, or change `cv`."
+        )
+    return united
 
 
 def _group_codes(groups: Any, rows: int) -> NDArray[np.intp]:

@@ -28,7 +28,7 @@ def discount_copies(
     their targets all agree. The exception is discrete inputs repeated several times, where a target
     that never varies is what it seems.
     """
-    place = _places(X)
+    place = pd.factorize(_hashes(X))[0]
     weights = np.bincount(place, row_weights)
     observations = np.ones(len(weights))
     if weights.mean() >= LEAST_REPEATS:
@@ -50,31 +50,32 @@ def copy_groups(X: Any, y: NDArray, categorical: NDArray[np.bool_] | None = None
     """
     if sparse.issparse(X):
         X, categorical = (X @ np.random.default_rng(0).random(X.shape[1]))[:, None], None
-    place = _places(X)
-    if place.max() + 1 == len(y):
+    hashes = _hashes(X)
+    if len(pd.unique(hashes)) == len(y):
         return None
+    # Numbered by their values, so that the order of the rows does not matter.
+    place = pd.factorize(hashes, sort=True)[0]
     outcome = pd.factorize(y)[0]
     twin = pd.factorize(place * len(y) + outcome)[0]
     if twin.max() + 1 == len(y):
         return None
     first = np.unique(twin, return_index=True)[1]
     sizes, outcomes = np.bincount(place), np.bincount(place[first])
-    groups = np.arange(len(y))
+    groups = len(y) + np.arange(len(y))
     if np.mean(outcomes[sizes > 1] > 1) <= MOST_DISAGREEING:
         # By inputs alone: without the rows that share its label, a row would be taught the opposite one.
         rare = _chance_repeats(X, place, categorical) < MOST_CHANCE
         copied = rare & ((outcomes == 1) | (sizes <= MOST_MIXED_ROWS))
-        groups = np.where(copied[place], len(y) + place, groups)
+        groups = np.where(copied[place], place, groups)
     if outcomes.max() > 1:
         same = _copies_among_repeats(twin, outcome[first], outcomes[place[first]])
-        groups = np.where(groups < len(y), 2 * len(y) + same, groups)
-    groups = pd.factorize(groups)[0]
+        groups = np.where(groups < len(y), groups, len(y) + same)
+    groups = pd.factorize(groups, sort=True)[0]
     return groups if groups.max() + 1 < len(y) else None
 
 
-def _places(X: NDArray) -> NDArray[np.intp]:
-    """Number the distinct rows, in the order in which they first appear."""
-    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False))[0]
+def _hashes(X: NDArray) -> NDArray[np.uint64]:
+    return pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
 
 
 def _chance_repeats(X: NDArray, place: NDArray, categorical: NDArray | None) -> NDArray[np.float64]:
@@ -86,7 +87,11 @@ def _chance_repeats(X: NDArray, place: NDArray, categorical: NDArray | None) -> 
         levels = categorical is not None and categorical[position] and len(X) >= LEAST_REPEATS * len(values)
         # A measurement that no other row has would not come up again. A category would.
         measured = len(values) > MANY_LEVELS and not levels
-        expected *= (np.bincount(codes)[codes] - measured) / len(distinct)
+        shares = (np.bincount(codes) - measured) / len(distinct)
+        # Gaps and zeros stand for "none", and are as common as they seem.
+        for none in np.flatnonzero(np.isnan(values) | (values == 0)):
+            shares[none] = np.mean(codes[place] == none)
+        expected *= shares[codes]
     return expected
 
 

@@ -1,10 +1,13 @@
 """The form in which each member sees the table."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from joblib import parallel_config
 from numpy.typing import NDArray
 from scipy import sparse
@@ -17,9 +20,11 @@ from sklearn.utils import _safe_indexing, get_tags
 from .columns import MANY_LEVELS
 from .table import Schema
 
-# "table": as the user gave it. "codes": `read_features`' matrix. The others have one-hot categories, and
-# numbers that keep their "gaps", are "filled", or are filled and "scaled" (the built-in members' form).
-type Encoding = Literal["table", "codes", "gaps", "filled", "scaled"]
+# "table": as the user gave it. "pairwise": that, for a kernel or distances, against the training rows.
+# "codes": `read_features`' matrix. "frame": that with the columns' names, and categories for the codes.
+# The others have one-hot categories, and numbers that keep their "gaps", are "filled", or are filled and
+# "scaled" (the built-in members' form).
+type Encoding = Literal["table", "pairwise", "codes", "frame", "gaps", "filled", "scaled"]
 
 MAX_DENSE_VALUES = 500_000_000  # 4 GB
 # Standardised values approach this bound smoothly, so that one outlier cannot dominate a distance.
@@ -28,28 +33,81 @@ OUTLIER_BOUND = 4.0
 
 @dataclass(frozen=True)
 class TableForms:
-    """The same rows as the user's ``table``, and as `read_features`' matrix."""
+    """The same rows as the user's ``table``, and as `read_features`' matrix, read when needed."""
 
     table: Any
-    features: Any
+    read: Callable[[], Any]
 
     @classmethod
-    def of(cls, X: Any, features: Any, schema: Schema) -> Self:
+    def of(cls, X: Any, schema: Schema, read: Callable[[], Any]) -> Self:
+        """A ``schema`` with no columns means that ``X`` is no table, and only the members can read it."""
         if nw.dependencies.is_into_dataframe(X):
-            return cls(schema.select(X), features)
-        numeric = all(column.kind == "number" for column in schema.columns)
-        return cls(features if numeric else np.asarray(X, dtype=object), features)
+            X = schema.select(X)
+        elif sparse.issparse(X):
+            X = X if X.format in ("csr", "csc") else X.tocsr()
+        elif np.ma.isMaskedArray(X):
+            X = np.where(
+                np.ma.getmaskarray(X), np.nan, X.data if X.dtype.kind in "biuf" else X.astype(object)
+            )
+        elif schema.columns and not isinstance(X, np.ndarray):
+            array = np.asarray(X)
+            X = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+        return cls(X, read)
+
+    @cached_property
+    def features(self) -> Any:
+        return self.read()
+
+    @property
+    def container(self) -> str:
+        """The library that holds the table, and whether Arrow's types in it are more than numbers."""
+        return type(self.table).__module__.partition(".")[0] + " with text" * self.has_arrow_text
+
+    @property
+    def has_arrow_text(self) -> bool:
+        """Whether it is a frame, not of pandas, with text, categories or dates."""
+        if isinstance(self.table, pd.DataFrame) or not nw.dependencies.is_into_dataframe(self.table):
+            return False
+        dtypes = nw.from_native(self.table).schema.dtypes()
+        return not all(dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean for dtype in dtypes)
+
+    def __len__(self) -> int:
+        return self.table.shape[0] if hasattr(self.table, "shape") else len(self.table)
 
     def take(self, encoding: Encoding, rows: Any) -> Any:
-        return _safe_indexing(self.table, rows) if encoding == "table" else self.features[rows]
+        return _safe_indexing(self.table, rows) if encoding in ("table", "pairwise") else self.features[rows]
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """An encoding, fitted on training rows. It maps what `TableForms.take` gives to what members take."""
+    """An encoding, fitted on training rows. It maps what `TableForms.take` gives to what members take.
+
+    For a "frame", ``categories`` has, by column, the user's categories and each code's place among them, and
+    ``fill`` has what to put in each column's gaps. For "pairwise", ``against`` has the training rows.
+    """
 
     encoding: Encoding
     transformer: ColumnTransformer | None = None
+    names: tuple[Hashable, ...] | None = None
+    categories: dict[int, tuple[pd.Index, NDArray[np.intp]]] | None = None
+    fill: NDArray[np.float64] | None = None
+    against: NDArray[np.intp] | None = None
+
+    @classmethod
+    def as_frame(cls, rows: TableForms, schema: Schema) -> Self:
+        """Every column keeps its name and its place."""
+        categories = {}
+        for place, column in enumerate(schema.columns):
+            if column.levels:
+                codes = rows.features[:, place]
+                seen = np.flatnonzero(codes >= 0)
+                levels, first = np.unique(codes[seen].astype(np.intp), return_index=True)
+                values = _safe_indexing(_safe_indexing(rows.table, seen[first]), place, axis=1)
+                given = pd.Categorical(values if isinstance(values, pd.Series) else np.asarray(values))
+                places = np.full(len(column.levels) + 1, -1)
+                places[levels] = given.codes
+                categories[place] = (given.categories, places)
+        return cls("frame", names=schema.names, categories=categories)
 
     @classmethod
     def fit(cls, encoding: Encoding, X: Any, schema: Schema) -> Self:
@@ -72,6 +130,17 @@ class Encoder:
             return cls(encoding, transformer.fit(_dense(X)))
 
     def __call__(self, X: Any) -> Any:
+        if self.against is not None:
+            return _safe_indexing(X, self.against, axis=1)
+        if self.categories is not None:
+            X = X if self.fill is None else np.where(np.isnan(_dense(X)), self.fill, _dense(X))
+            if self.names is None and not self.categories:
+                return X
+            frame = pd.DataFrame(_dense(X), columns=self.names and pd.Index(self.names))
+            for place, (categories, places) in self.categories.items():
+                codes = places[np.nan_to_num(X[:, place], nan=-1).astype(np.intp)]
+                frame.isetitem(place, pd.Categorical.from_codes(codes, categories))
+            return frame
         if self.transformer is None:
             return X
         encoded = encode_dense(self.transformer, _dense(X))
@@ -110,7 +179,7 @@ def encode_dense(encoder: ColumnTransformer, X: NDArray) -> NDArray[np.float64]:
 
 
 def choose_encoding(estimator: Any) -> Encoding:
-    """Change the table no more than a user's member needs."""
+    """The encoding for a member that cannot take the table: "table" if any other would mislead it."""
     parameters = estimator.get_params()
     parts = [estimator, *(value for value in parameters.values() if _is_estimator(value))]
     names_categories = any(

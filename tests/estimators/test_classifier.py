@@ -11,7 +11,6 @@ import pytest
 import xarray as xr
 from lightgbm import LGBMClassifier
 from scipy import sparse
-from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
@@ -142,7 +141,10 @@ def test_a_member_without_sample_weight_gets_repeats_or_is_named():
     estimator = quick([("near", KNeighborsClassifier())], cv=KFold(3))
     assert estimator.fit(X, Y, np.full(300, 2)).members_["near"][0].n_samples_fit_ == 600
     with pytest.raises(ValueError, match=r"'near'.*sample_weight"):
-        estimator.fit(X, Y, np.full(300, 0.5))
+        estimator.fit(X, Y, np.linspace(0.5, 1, 300))
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 9]}, cv=KFold(3, shuffle=True))
+    with pytest.raises(ValueError, match=r"'search'.*leak into its own `cv`"):
+        quick([("search", search)]).fit(X, Y, np.full(300, 2))
 
 
 @pytest.mark.parametrize(
@@ -246,15 +248,6 @@ def test_trees_are_combined_linearly_on_their_out_of_bag_rows():
     assert fit.predict_proba(X).min() > 0
 
 
-def test_a_pipeline_gets_its_weights_with_or_without_metadata_routing():
-    estimator = quick([("pipeline", make_pipeline(StandardScaler(), LogisticRegression()))], method="equal")
-    plain, weights = estimator.fit(X, Y).predict_proba(X), np.where(Y, 0.1, 1.5)
-    weighted = estimator.fit(X, Y, weights).predict_proba(X)
-    assert (weighted[:, 0] - plain[:, 0]).mean() > 0.05
-    with config_context(enable_metadata_routing=True):
-        np.testing.assert_array_equal(estimator.fit(X, Y, weights).predict_proba(X), weighted)
-
-
 def test_bma_predicts_with_the_exact_posterior():
     fitted = [member.fit(X[:20], Y[:20] > 0) for member in (LogisticRegression(), GaussianNB())]
     fit = quick(list(zip("ab", fitted, strict=True)), method="bma", cv="prefit").fit(X[20:60], Y[20:60] > 0)
@@ -283,6 +276,11 @@ def test_bma_predicts_with_the_exact_posterior():
         ({"members": [("class", GaussianNB)]}, "'class'"),
         ({"members": [*CHEAP, ("counts", MultinomialNB())]}, "'counts'.*Negative"),
         ({"members": None, "cv": "prefit"}, "prefit"),
+        ({"members": [("gone", "drop")]}, "`members`"),
+        ({"method": "bma", "pool": "geometric"}, "`pool='geometric'` is not used"),
+        ({"method": "grid", "concentration": [1, 2]}, "`concentration=.* is not used"),
+        ({"score_on": "training", "cv": 3}, "`cv=3` is not used"),
+        ({"method": "adaptive", "sample_kwargs": {"target_accept": 0.9}}, "target_accept.*does not use"),
         ({"members": [(f"m{k}", GaussianNB()) for k in range(15)], "method": "grid"}, r"3\^15"),
     ],
 )

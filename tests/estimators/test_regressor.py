@@ -142,6 +142,7 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
     fit = bmc.BMCRegressor(members, noise_trend=0.0, random_state=0, **options).fit(
         table, y + 0.3 * X[:100, 1]
     )
+    assert set(fit.monitored_) == {"weights", "weights_sigma", "weights_slope", "weights_side_scale"}
     left, right, unseen = fit.predict(new)
     assert (left, right) == pytest.approx((-1, 1), abs=0.15) and abs(unseen) < 0.7
     np.testing.assert_allclose(fit.predict_summary(new)["mean"], [left, right, unseen], atol=0.05)
@@ -164,6 +165,9 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
         ({"method": "grid"}, "`method`"),
         ({"noise": "cauchy"}, "`noise`"),
         ({"slope_scale": -1}, "`slope_scale`"),
+        ({"slope_scale": 0.3, "method": "bma"}, "`slope_scale=0.3` is not used"),
+        ({"slope_scale": 0.3, "noise": "student"}, "`slope_scale=0.3` is not used"),
+        ({"concentration": 2, "method": "equal"}, "`concentration=2` is not used"),
         ({"noise_trend": -1}, "`noise_trend`"),
         ({"varying": ["age"]}, "'age', which is not a column"),
         ({"varying": [0], "method": "bma"}, "`varying` needs"),

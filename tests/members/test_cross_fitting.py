@@ -22,10 +22,11 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsClassifier
 
 from bmc_ppl import BMCClassifier
-from bmc_ppl._members.cross_fitting import Training, cross_fit
+from bmc_ppl._members.cross_fitting import cross_fit
 from bmc_ppl._members.library import default_classifiers, paper_trees
 from bmc_ppl._members.member import read_members
 from bmc_ppl._members.splits import make_splits
+from bmc_ppl._members.training import Training
 from bmc_ppl._tables.encoding import TableForms
 from bmc_ppl._tables.table import read_features
 
@@ -41,7 +42,7 @@ def quick(members, **options):
 def training(X, y, classes):
     reader = BaseEstimator()
     features = read_features(reader, X, reset=True)
-    return Training(TableForms.of(X, features, reader.schema_), reader.schema_, y, None, classes)
+    return Training(TableForms(X, lambda: features), reader.schema_, y, None, classes)
 
 
 class Witness(ClassifierMixin, BaseEstimator):
