@@ -27,9 +27,17 @@ from ._core import (
     run_chains,
     warn_if_unconverged,
 )
+from ._experts import recognise as recognise_experts
 from ._network import recognise as recognise_network
 
-RECOGNISERS = (recognise_simplex, recognise_candidates, recognise_finite, recognise_kalman, recognise_network)
+RECOGNISERS = (
+    recognise_simplex,
+    recognise_candidates,
+    recognise_finite,
+    recognise_kalman,
+    recognise_network,
+    recognise_experts,
+)
 
 
 def find_sampler(model: pm.Model) -> Sampler | None:
