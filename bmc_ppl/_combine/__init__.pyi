@@ -1,2 +1,2 @@
 from .combination import Combination as Combination
-from .combination import combine as combine
+from .fitting import combine as combine

@@ -1,88 +1,159 @@
-"""Mix members' predictive draws."""
+"""Mix members' draws by weight."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from bmc_ppl._tables import MAX_DRAWN_VALUES
 from bmc_ppl.inference._combination import PoolDraws
 
-from .alignment import line_up, row_dims
-from .scores import only_variable
+from .alignment import SAMPLE_DIMS, line_up, row_dims
+from .rows import as_frame, blocks_of
+from .scales import Scale
+from .weighting import among, with_floor
 
-GROUPS = ("posterior_predictive", "predictions")
-DATA_GROUPS = ("observed_data", "constant_data", "predictions_constant_data")
+
+@dataclass(frozen=True)
+class Variable:
+    """Each member's (draws, rows, values of a row) draws, and an array ``like`` them in its labels."""
+
+    like: xr.DataArray
+    scored_dims: list[str]
+    names: list[Any]
+    draws: list[NDArray]
+    scales: list[Scale]
+
+    @classmethod
+    def of(
+        cls, members: Mapping[Any, xr.DataArray], scored_dims: int, scales: list[Scale], what: str
+    ) -> "Variable":
+        """Dimensions after the first ``scored_dims`` are one multivariate outcome, which stays whole."""
+        like, aligned = line_up(members, what)
+        dims = row_dims(like)
+        shape = [like.sizes[dim] for dim in dims]
+        rows, values = math.prod(shape[:scored_dims]), math.prod(shape[scored_dims:])
+        draws = []
+        for name, array in aligned.items():
+            if array.dtype.kind not in "biuf" or not array.size:
+                raise ValueError(f"The {what} of {name!r} must hold numbers.")
+            samples = [dim for dim in SAMPLE_DIMS if dim in array.dims]
+            draws.append(array.variable.transpose(*samples, *dims).to_numpy().reshape(-1, rows, values))
+        return cls(like, dims[:scored_dims], list(members), draws, scales)
+
+    @property
+    def rows(self) -> int:
+        return self.draws[0].shape[1]
+
+    def present(self) -> NDArray[np.bool_]:
+        """(rows, members): False where all of a member's draws are NaN."""
+        gaps = np.column_stack([np.isnan(draws[0]).any(axis=1) for draws in self.draws])
+        for draws, absent in zip(self.draws, gaps.T, strict=True):
+            absent[absent] = np.isnan(draws[:, absent]).any(axis=2).all(axis=0)
+        return ~gaps
 
 
-def mix_predictions(
-    members: Mapping[Any, Any],
-    weights: PoolDraws,
-    covariates: Any,
-    *,
-    scored_dims: int,
-    var_name: str | None,
-    group: str | None,
-    rng: np.random.Generator,
-) -> xr.DataTree:
-    """For each draw of the weights and each row, take the draw of a member chosen by weight.
+def mix(
+    variables: list[Variable], weights: PoolDraws, covariates: Any, per_row: bool, rng: np.random.Generator
+) -> list[xr.DataArray]:
+    """For each draw of the weights, take the draw of a member chosen by weight."""
+    count, size = len(weights.weights), sum(variable.draws[0][0].size for variable in variables)
+    if count * size > MAX_DRAWN_VALUES:
+        raise ValueError(
+            f"{count:,} draws x {size:,} values is over the limit of {MAX_DRAWN_VALUES:,}. Pass fewer rows "
+            "at a time."
+        )
+    clocks = rng.standard_exponential(weights.weights.shape)
+    picks = [np.resize(rng.permutation(len(draws)), count) for draws in variables[0].draws]
+    blocks = blocks_of([variable.scored_dims for variable in variables])
+    if weights.varying and covariates is not None and len(blocks) > 1:
+        table, ends = as_frame(covariates), np.cumsum([variables[block[0]].rows for block in blocks])
+        tables = [
+            table.iloc[start:end] for start, end in zip([0, *ends[:-1]], [*ends[:-1], None], strict=True)
+        ]
+    else:
+        tables = [covariates] * len(blocks)
 
-    Dimensions after the first ``scored_dims`` belong to one multivariate outcome, which stays whole.
+    mixed: dict[int, xr.DataArray] = {}
+    for block, table in zip(blocks, tables, strict=True):
+        present = np.logical_and.reduce([variables[place].present() for place in block])
+        if not present.any(axis=1).all():
+            raise ValueError(f"Every member is NaN at row {present.any(axis=1).argmin()}.")
+        if per_row:
+            chosen = np.concatenate(list(_member_a_row(weights, table, present, rng)), axis=1)
+        else:
+            chosen = _member_a_draw(weights, table, present, clocks)
+        mixed |= {
+            place: _labelled(_gather(variables[place], chosen, picks), variables[place].like, weights.shape)
+            for place in block
+        }
+    return [mixed[place] for place in range(len(variables))]
+
+
+def _member_a_draw(weights: PoolDraws, covariates: Any, present: NDArray, clocks: NDArray) -> NDArray:
+    """Each (draw, row)'s member, or each draw's where all rows have the same.
+
+    The member whose exponential clock, divided by its weight, runs out first is drawn by weight. All rows
+    share a draw's clocks, so a row takes another member only as far as its own weights or gaps require.
     """
-    traces = [member for member in members.values() if isinstance(member, xr.DataTree)]
-    group = group or _only_group(traces)
-    given = {name: _predictive(name, member, var_name, group) for name, member in members.items()}
-    arrays = list(line_up(given, "predictions").values())
-    first, count = arrays[0], len(weights.weights)
-    dims = row_dims(first)
-    shape = [first.sizes[dim] for dim in dims]
-    if count * math.prod(shape) > MAX_DRAWN_VALUES:
-        raise ValueError(
-            f"{count:,} draws x {math.prod(shape):,} values is over the limit of {MAX_DRAWN_VALUES:,}. "
-            "Pass fewer rows at a time."
-        )
+    if not weights.varying and present.all():
+        return (weights.weights / clocks).argmax(axis=1)[:, None]
+    chosen = np.zeros((len(clocks), len(present)), dtype=np.int16)
+    for chunk, local in weights.local_weights(covariates, len(present)):
+        rates, fastest = with_floor(local) / clocks[:, None], np.zeros(())
+        for place in range(present.shape[1]):
+            rate = rates[..., place] * present[chunk, place]
+            np.copyto(chosen[:, chunk], place, where=rate > fastest)
+            fastest = np.maximum(fastest, rate)
+    return chosen
 
-    rows, outcome = math.prod(shape[:scored_dims]), math.prod(shape[scored_dims:])
-    flat = [array.transpose(..., *dims).to_numpy().reshape(-1, rows, outcome) for array in arrays]
-    picks = [np.resize(rng.permutation(len(draws)), count) for draws in flat]
-    mixed = np.empty((count, rows, outcome), dtype=np.result_type(*flat))
-    for chunk, local in weights.local_weights(covariates, rows):
-        # Each member overwrites the rows whose threshold lies beyond the weight of those before it.
-        threshold, before = rng.random((count, chunk.stop - chunk.start)), np.zeros(())
-        for place, draws in enumerate(flat):
-            beyond = (threshold >= before)[..., None]
-            mixed[:, chunk] = np.where(beyond, draws[picks[place], chunk], mixed[:, chunk])
-            before = before + local[..., place]
 
+def _member_a_row(
+    weights: PoolDraws, covariates: Any, present: NDArray, rng: np.random.Generator
+) -> Iterator[NDArray]:
+    for chunk, local in weights.local_weights(covariates, len(present)):
+        bounds = np.cumsum(local if present[chunk].all() else among(local, present[chunk]), axis=-1)
+        threshold = rng.random((len(local), chunk.stop - chunk.start)) * bounds[..., -1]
+        chosen = np.zeros(threshold.shape, dtype=np.int16)
+        for place in range(present.shape[1] - 1):
+            chosen += threshold >= bounds[..., place]
+        yield chosen
+
+
+def _gather(variable: Variable, chosen: NDArray, picks: list[NDArray]) -> NDArray:
+    pairs = list(zip(variable.draws, variable.scales, strict=True))
+    kinds = [draws.dtype if scale.is_plain else np.int64 if scale.rounds else float for draws, scale in pairs]
+    mixed = np.zeros((len(chosen), *variable.draws[0].shape[1:]), dtype=np.result_type(*kinds))
+    step = max(1, (1 << 17) // mixed[0].size)
+    for place, (draws, scale) in enumerate(pairs):
+        if len(draws) <= picks[place].max():
+            raise ValueError(f"Member {variable.names[place]!r} must have as many draws of every variable.")
+        using = np.flatnonzero((chosen == place).any(axis=1))
+        for start in range(0, len(using), step):
+            part = using[start : start + step]
+            values = scale.back(draws[picks[place][part]])
+            if chosen.shape[1] > 1:
+                values = np.where((chosen[part] == place)[..., None], values, mixed[part])
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                raise ValueError(
+                    f"Member {variable.names[place]!r} is NaN in only some draws of row "
+                    f"{np.isnan(values).any(axis=(0, 2)).argmax()}. To leave a row out, make all its draws "
+                    "NaN."
+                )
+            mixed[part] = values
+    return mixed
+
+
+def _labelled(values: NDArray, like: xr.DataArray, shape: tuple[int, ...]) -> xr.DataArray:
+    dims = row_dims(like)
     coords = {
-        name: coord for name, coord in first.coords.items() if coord.dims and set(coord.dims) <= set(dims)
+        name: coord for name, coord in like.coords.items() if coord.dims and set(coord.dims) <= set(dims)
     }
-    coords |= {"chain": np.arange(weights.shape[0]), "draw": np.arange(weights.shape[1])}
-    result = xr.DataArray(mixed.reshape(*weights.shape, *shape), coords, ("chain", "draw", *dims))
-    groups = {group: result.to_dataset(name=first.name or "y")}
-    for trace in traces[:1]:
-        groups |= {name: trace[name].to_dataset() for name in DATA_GROUPS if name in trace.children}
-    return xr.DataTree.from_dict(groups)
-
-
-def _only_group(traces: list[xr.DataTree]) -> str:
-    present = [group for group in GROUPS if any(group in trace.children for trace in traces)]
-    if len(present) > 1:
-        raise ValueError(f"The traces hold both of {present}: set `group` to the one to combine.")
-    return present[0] if present else GROUPS[0]
-
-
-def _predictive(name: Any, member: Any, var_name: str | None, group: str) -> xr.DataArray:
-    if isinstance(member, xr.DataTree):
-        if group not in member.children:
-            raise ValueError(f"Member {name!r} has no {group}. Call `pm.sample_posterior_predictive` first.")
-        return only_variable(name, member.children[group], var_name)
-    if not isinstance(member, xr.DataArray) and np.ndim(member) == 2:
-        return xr.DataArray(member, dims=("draw", "row"))
-    if not isinstance(member, xr.DataArray) or len(row_dims(member)) == member.ndim:
-        raise ValueError(
-            f"Member {name!r} must be a trace, a DataArray with a `draw` dimension, or a (draws, rows) array."
-        )
-    return member
+    coords |= {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+    return xr.DataArray(
+        values.reshape(*shape, *(like.sizes[dim] for dim in dims)), coords, ("chain", "draw", *dims)
+    )

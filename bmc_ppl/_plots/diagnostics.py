@@ -19,8 +19,8 @@ ELEMENTS_PER_VARIABLE = 500
 def plot_diagnostics(fit: Any, *, backend: str | None = None) -> PlotCollection:
     """The chains of the worst-mixing quantity, and the effective sample size and R-hat of them all.
 
-    Dashed lines mark 100 effective draws a chain and an R-hat of 1.01. A network is judged on its
-    predictions. The adaptive search has no posterior, so its path is shown instead.
+    The quantities are a fit's ``monitored_``, or all of a trace's. Dashed lines mark 100 effective draws a
+    chain and an R-hat of 1.01. The adaptive search has no posterior, so its path is shown instead.
 
     Parameters
     ----------

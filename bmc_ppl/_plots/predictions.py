@@ -1,4 +1,4 @@
-"""Plots of an estimator's predictions."""
+"""Plots of a fit's predictions."""
 
 from typing import Any
 
@@ -53,30 +53,58 @@ def plot_prediction_band(
     return figure
 
 
-def plot_calibration(fit: Any, X: Any, y: Any, *, backend: str | None = None) -> PlotCollection:
-    """How often an estimator is right on held-out rows, against how often it claims to be.
+def plot_calibration(fit: Any, X: Any, y: Any = None, *, backend: str | None = None) -> PlotCollection:
+    """How often a fit is right on held-out rows, against how often it claims to be.
 
     A classifier's rows are binned by the probability of the predicted class; a regressor's intervals
     are tried at several probabilities. A calibrated fit's points lie in the band 9 times in 10.
+    A combination is judged by its LOO-PIT values, and a second panel shows how far they are from uniform.
 
     Parameters
     ----------
     fit
-        A fitted classifier or Bayesian regressor.
+        A fitted classifier or Bayesian regressor, or the result of `combine`.
     X, y
-        Rows that it was not fitted on.
+        Rows that an estimator was not fitted on. For a combination, the ``members`` and ``observed`` of
+        `Combination.loo_pit`.
     backend
         ArviZ's plotting backend.
     """
+    if hasattr(fit, "loo_pit"):
+        pit, row_weights = fit._loo_pit(X, y, random_seed=0)
+        return _plot_loo_pit(pit, row_weights, backend)
+    if y is None:
+        raise ValueError("`y` is needed: the outcome of each row of `X`.")
     figure, (panel,) = panels(1, backend)
     claimed, achieved, counts = (_by_confidence if is_classifier(fit) else _by_interval)(fit, X, y)
-    panel.band(claimed, claimed, *np.divide(binom.interval(CHANCE_BAND, counts, claimed), counts))
+    panel.band(claimed, claimed, *_by_chance(claimed, counts))
     panel.scatter(claimed, achieved, color="B1")
     if is_classifier(fit):
         panel.label("probability of the predicted class", "share of rows right", "Calibration")
     else:
         panel.label("probability of the interval", "share of rows inside", "Calibration")
     return figure
+
+
+def _plot_loo_pit(pit: Any, counts: NDArray, backend: str | None) -> PlotCollection:
+    values, counts = pit.dropna().to_numpy(), counts[pit.notna()]
+    # Copies of a row share its one PIT value, so they are worth fewer rows than they count as.
+    rows, levels = round(counts.sum() ** 2 / (counts**2).sum()), np.linspace(0, 1, 101)
+    figure, (coverage, shape) = panels(2, backend)
+    inside = [np.average(np.abs(values - 0.5) <= prob / 2, weights=counts) for prob in INTERVAL_PROBS]
+    coverage.band(INTERVAL_PROBS, INTERVAL_PROBS, *_by_chance(INTERVAL_PROBS, rows))
+    coverage.scatter(INTERVAL_PROBS, np.array(inside), color="B1")
+    coverage.label("probability of the interval", "share of rows inside", "Calibration")
+    below = np.r_[0, np.histogram(values, levels, weights=counts)[0].cumsum() / counts.sum()]
+    shape.band(levels, np.zeros(len(levels)), *(_by_chance(levels, rows) - levels))
+    shape.line(levels, below - levels, color="B1")
+    shape.label("LOO-PIT", "share at or below, less uniform", "LOO-PIT")
+    return figure
+
+
+def _by_chance(claimed: NDArray, counts: NDArray | int) -> NDArray:
+    """The band around each claimed probability."""
+    return np.divide(binom.interval(CHANCE_BAND, counts, claimed), counts)
 
 
 def _by_confidence(fit: Any, X: Any, y: Any) -> tuple[NDArray, NDArray, NDArray]:

@@ -1,40 +1,29 @@
 import pickle
+from pathlib import Path
 
 import arviz as az
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
-from scipy import optimize, stats
+from scipy import optimize
 from scipy.special import logsumexp, softmax
 
 import bmc_ppl as bmc
-from benchmarks.combination.members import log_densities
 from bmc_ppl.inference._combination.likelihood import log_likelihood
 from bmc_ppl.inference._combination.sampler import recognise
+from tests.combine.members import QUICK, ROWS, TABLE, Y, normal
 from tests.monte_carlo import assert_mean
 
-Y = np.random.default_rng(0).standard_t(3, 60)
-ROWS = [f"row {number}" for number in range(60)]
-TABLE = pd.DataFrame(log_densities(200, 3), columns=["a", "b", "c"])
 
-
-def fitted(scale, y=Y, rows=ROWS, draws=400, dim="obs"):
-    """The exact posterior of a Normal mean with a known scale."""
-    rng = np.random.default_rng(0)
-    mu = rng.normal(y.mean(), scale / np.sqrt(len(y)), (2, draws, 1))
-    groups = {
-        "posterior": {"mu": mu[..., 0]},
-        "log_likelihood": {"y": stats.norm.logpdf(y, mu, scale)},
-        "posterior_predictive": {"y": rng.normal(mu, scale, (2, draws, len(y)))},
-        "observed_data": {"y": y},
-    }
-    return az.from_dict(groups, dims={"y": [dim]}, coords={dim: rows})
+def fitted(scale, y=Y, rows=ROWS, **options):
+    return normal(scale, y, rows, **options)
 
 
 @pytest.fixture(scope="module")
 def traces():
-    return {"narrow": fitted(1.0), "wide": fitted(3.0, Y[::-1], ROWS[::-1], draws=250, dim="unit")}
+    return {"narrow": fitted(1.0), "wide": fitted(3.0, Y[::-1], ROWS[::-1], draws=500, dim="unit")}
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +74,7 @@ def test_scores_of_new_rows(traces, blend):
     pd.testing.assert_series_equal(blend.score(new), pd.Series(expected, new.index), check_names=False)
     assert blend.score(new, weights={"narrow": 1, "wide": 0}).tolist() == [-800, -2]
     own = logsumexp(traces["narrow"].log_likelihood["y"], axis=(0, 1), b=1 / 800)
-    np.testing.assert_allclose(blend.score(traces, weights=[1, 0]), own)
+    np.testing.assert_allclose(blend.score(traces, weights=[1, 0], check=False), own)
 
 
 def test_the_flat_priors_mode_is_stacking():
@@ -116,7 +105,7 @@ def test_shifting_a_row_changes_nothing():
     ],
 )
 def test_weights_stay_on_the_simplex(table, stacking):
-    weights = bmc.combine(np.array(table), random_seed=0).compare()
+    weights = bmc.combine(np.array(table), random_seed=0, check=False).compare()
     assert (weights >= 0).all(axis=None)
     np.testing.assert_allclose(weights.sum(), 1)
     np.testing.assert_allclose(weights["stacking"], stacking, atol=2e-4)
@@ -126,9 +115,9 @@ def test_labels_are_honoured_wherever_they_are_given(tmp_path):
     blend = bmc.combine(TABLE, random_seed=0)
     shuffled = {"a": TABLE["a"], "b": TABLE["b"].sample(frac=1, random_state=0), "c": TABLE["c"].to_numpy()}
     array = xr.DataArray(TABLE, dims=("obs", "model"))
-    for members in (shuffled, array.T):
+    for members in (shuffled, array.T, pl.from_pandas(TABLE), TABLE.convert_dtypes()):
         pd.testing.assert_series_equal(bmc.combine(members, random_seed=0).weights, blend.weights)
-    np.testing.assert_allclose(blend.score(array[:, ::-1]), blend.score(TABLE))
+    np.testing.assert_allclose(blend.score(array[:, ::-1] - 1), blend.score(TABLE - 1))
     with pytest.raises(ValueError, match="different labels"):
         bmc.combine({"a": TABLE["a"], "b": TABLE["b"].set_axis(range(500, 700))})
     assert bmc.combine(TABLE, concentration={"c": 1, "b": 1e4, "a": 1}).weights["b"] > 0.99
@@ -138,7 +127,13 @@ def test_labels_are_honoured_wherever_they_are_given(tmp_path):
     bmc.save(saved := bmc.combine(odd, random_seed=0), tmp_path / "blend")
     loaded = bmc.load(tmp_path / "blend")
     pd.testing.assert_index_equal(loaded.scores.indexes["row"], saved.scores.indexes["row"])
-    np.testing.assert_allclose(loaded.score(odd.iloc[:, ::-1]), blend.score(TABLE))
+    np.testing.assert_allclose(loaded.score(odd.iloc[:, ::-1] - 1), blend.score(TABLE - 1))
+
+
+def with_one_draw(value):
+    trace = fitted(2.0)
+    trace["log_likelihood"]["y"][0, 7, 3] = value
+    return trace
 
 
 def bagged():
@@ -156,9 +151,97 @@ def bagged():
         (lambda: fitted(2.0).drop_nodes("log_likelihood"), "'other' has no log likelihood. Call"),
         (bagged, "'other' is bagged"),
         (lambda: az.loo(fitted(2.0), pointwise=False), "pointwise=True"),
-        (lambda: np.full(60, np.nan), "member 'other' at row 0"),
+        (lambda: np.full(60, np.nan), "'other' is NaN in every row"),
+        (lambda: np.full(60, np.inf), r"'other' has a log density of \+inf"),
+        (lambda: fitted(2.0).drop_nodes("posterior"), "'other' has no posterior"),
+        (lambda: fitted(2.0, draws=5), "'other' has too few draws"),
+        (lambda: with_one_draw(-np.inf), "'other' has a log likelihood of -inf at row 'row 3' in some draws"),
+        (lambda: with_one_draw(np.nan), "'other' has a log likelihood of nan at row 'row 3'"),
+        (lambda: ROWS, "'other' does not hold numbers"),
+        (lambda: pd.date_range("2020", periods=60), "'other' does not hold numbers"),
     ],
 )
 def test_members_that_cannot_be_combined_say_what_to_do(other, message):
     with pytest.raises(ValueError, match=message):
         bmc.combine({"first": fitted(1.0), "other": other()})
+
+
+def test_members_with_labels_are_matched_even_if_the_first_has_none():
+    members = {"a": TABLE["a"].to_numpy(), "b": TABLE["b"], "c": TABLE["c"][::-1]}
+    np.testing.assert_array_equal(bmc.combine(members, **QUICK).scores["log_density"], TABLE)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "reason"),
+    [
+        ("Unnamed: 0", lambda rng: np.arange(200), "saved table's index"),
+        ("fold", lambda rng: np.arange(200) % 5, "whole numbers"),
+        ("price", lambda rng: 80 - rng.exponential(5, 200), "median"),
+        ("forecast", lambda rng: rng.normal(5, 1, 200), "forecasts"),
+        ("anomaly", lambda rng: rng.normal(0, 8, 200), "forecasts"),
+        ("loss", lambda rng: -TABLE["a"], "negated"),
+        ("probability", lambda rng: rng.beta(5, 1, 200), "between 0 and 1"),
+    ],
+)
+def test_other_numbers_are_refused_unless_one_insists(name, column, reason):
+    table = TABLE.assign(**{name: column(np.random.default_rng(0))})
+    with pytest.raises(ValueError, match=f"'{name}' does not look like log densities.*{reason}"):
+        bmc.combine(table)
+    assert name in bmc.combine(table, check=False, draws=10, **QUICK).weights
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-2, 0.3, 100])
+def test_true_log_densities_pass_at_any_scale(scale):
+    table = TABLE - np.log(scale)
+    np.testing.assert_array_equal(bmc.combine(table, draws=10, **QUICK).scores["log_density"], table)
+
+
+def test_a_row_that_no_draw_changes_needs_no_smoothing():
+    trace = fitted(1.0)
+    values = trace["log_likelihood"]["y"]
+    values[..., 0] = np.log(0.5)
+    values[..., 1] = np.log(np.resize([0.2, 0.6], (2, 400)))
+    scores = bmc.combine({"flat": trace, "other": fitted(1.5)}, **QUICK).scores.sel(member="flat")
+    np.testing.assert_allclose(np.exp(scores["log_density"][:2]), [0.5, 0.3])
+    assert scores["pareto_k"][:2].values.tolist() == [0, 0]
+
+
+def test_gaps_and_row_weights_give_the_exact_posterior():
+    rng = np.random.default_rng(0)
+    table, counts = TABLE[["a", "b"]].mask(rng.random((200, 2)) < 0.2), rng.integers(3, size=200)
+    table.iloc[0], counts[0] = -np.inf, 0
+    blend = bmc.combine(table, row_weights=counts, **QUICK)
+    grid, both = np.linspace(0.0005, 0.9995, 1000), table.notna().all(axis=1) & (counts > 0)
+    mass = softmax(np.log(np.c_[grid, 1 - grid] @ np.exp(table[both]).T.to_numpy()) @ counts[both])
+    assert_mean(blend.trace.posterior["weights"].sel(member="a"), mass @ grid)
+    assert blend.summary()["elpd"].isna().all()
+
+    small, large = (bmc.combine(table, row_weights=counts * unit, **QUICK) for unit in (0.001, 777.7))
+    np.testing.assert_allclose(small.scores["row_weight"], large.scores["row_weight"])
+    with pytest.raises(ValueError, match="`row_weights` has the members' row labels in another order"):
+        bmc.combine(table, row_weights=pd.Series(counts)[::-1])
+
+
+def test_a_gap_in_a_new_row_renormalises_each_draw():
+    blend = bmc.combine(TABLE[:15], **QUICK)
+    new = pd.DataFrame(
+        {"a": [0.0, np.nan, np.nan], "b": [-np.inf, np.nan, np.nan], "c": [np.nan, -2, np.nan]}
+    )
+    a, b, _ = blend.trace.posterior["weights"].values.reshape(-1, 3).T
+    np.testing.assert_allclose(blend.score(new), [np.log(np.mean(a / (a + b))), -2, np.nan])
+    np.testing.assert_allclose(blend.score(new, weights=[1, 0, 0]), [0, -2, np.nan], atol=1e-12)
+
+
+def test_the_weights_are_monitored_and_judged():
+    with pytest.warns(UserWarning, match="not have converged.*'weights'"):
+        blend = bmc.combine(TABLE, draws=20, random_seed=0)
+    assert blend.monitored_ == ["weights"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_old_file_has_the_new_methods(version):
+    blend = bmc.load(Path(__file__).parents[1] / "saved" / version / "combination.nc")
+    assert blend.monitored_ == ["weights", "weights_dose $x$_effect", "weights_site_scale"]
+    assert set(blend.average({"a": 0, "b": 1}, random_seed=0).values.flat) == {0, 1}
+    with pytest.raises(ValueError, match="evaluate"):
+        blend.score(blend.scores["log_density"], varying=blend.varying.table)
