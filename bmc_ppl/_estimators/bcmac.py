@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import RegressorMixin
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from bmc_ppl import models
-from bmc_ppl._tables import Schema, read_features, read_target, read_weights
-from bmc_ppl.inference._bcmac import row_variances
-from bmc_ppl.models._bcmac import Tiling
+from bmc_ppl._tables import Schema, check_row_order, extend_schema, read_features, read_target, read_weights
+from bmc_ppl.inference._bcmac import Mixture, mixture_quantiles, row_variances
+from bmc_ppl.models._bcmac import Tiling, spread_rows
 
 from .base import BayesianEstimator, all_or_nothing, draw_seed
 from .bcmac_state import Observations, Settings, State, extend, learn
@@ -25,11 +25,15 @@ from .intervals import check_prob
 if TYPE_CHECKING:
     import pymc as pm
 
+MONITORED_ROWS = 5
+MIXTURE_ROWS = 2048
+
 
 class BCMACRegressor(RegressorMixin, BayesianEstimator):
-    """Layers of tiles with an exact normal posterior (Monteith et al. 2011, section IV).
+    """Layers of tiles with normal weights, fitted without sampling (Monteith et al. 2011, section IV).
 
-    Whatever is left as None is chosen by marginal likelihood. The fit involves no randomness.
+    The data choose whatever is left as None, and the intervals allow for the uncertainty about the two
+    standard deviations. The fit involves no randomness.
 
     Parameters
     ----------
@@ -54,13 +58,16 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
     ----------
     tiling_ : models.Tiling
     prior_mean_, prior_sd_, noise_sd_
-        The values in use. Pass them back, with ``tiles=tiling_``, to hold them fixed.
+        Given or estimated. Pass them back, with ``tiles=tiling_``, to hold them fixed.
     coef_, covariance_
-        The posterior of the weights, for the columns of ``tiling_.basis(X)``.
+        The weights' posterior mean and covariance, for the columns of ``tiling_.basis(X)``.
     model_ : pymc.Model
         Above 20,000 rows, none is kept, and its likelihood is an equivalent summary of them.
     trace_ : xarray.DataTree
-        Exact draws of ``f_weights``, made when first read.
+        Draws of ``f_weights``, made when first read. Unless they were given, it also has the noise
+        ``f_sigma`` and ``f_scale``, a factor of all the weights' prior standard deviations.
+    monitored_ : list of str
+        Those two, and ``f_at_rows``, the function at five rows.
 
     Examples
     --------
@@ -95,10 +102,7 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit afresh. A row's ``sample_weight`` is the number of times that it counts.
-
-        Unless ``noise_sd`` is given, weights whose mean is below 1/4 or above 4 are scaled to a mean of 1.
-        """
+        """Fit afresh. A whole ``sample_weight`` counts rows; other weights mean the same at any scale."""
         with all_or_nothing(self):
             rows = self._read(X, y, sample_weight, reset=True)
             self.state_, self.seed_ = learn(self._settings(), rows), draw_seed(self.random_state)
@@ -108,14 +112,20 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         """Add rows. The result equals one `fit` on all rows with the same tiling and priors.
 
         So that a small first batch does no lasting harm, whatever was left as None is chosen anew each
-        time the rows double: the variances always, the tiling and the mean up to 20,000 rows.
+        time the rows double: the variances always, the tiling and the mean up to 20,000 rows. All batches'
+        ``sample_weight`` must be on one scale.
         """
         if not hasattr(self, "state_"):
             return self.fit(X, y, sample_weight)
         with all_or_nothing(self, keep=True):
             self.__dict__.pop("trace_", None)
-            self._learn_new_levels(X)
-            self.state_ = extend(self.state_, self._settings(), self._read(X, y, sample_weight, reset=False))
+            kept = self.state_.rows
+            recode = extend_schema(self, X, keeps_rows=kept is not None)
+            rows = self._read(X, y, sample_weight, reset=False)
+            if kept is None or recode is None:
+                self.state_ = extend(self.state_, self._settings(), rows)
+            else:
+                self.state_ = learn(self._settings(), replace(kept, X=recode(kept.X)).plus(rows))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -132,8 +142,20 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The central interval for a new observation, shaped (rows, 2)."""
         check_prob(prob)
-        mean, std = self.predict(X, return_std=True)
-        return mean[:, None] + std[:, None] * ndtri([(1 - prob) / 2, (1 + prob) / 2])
+        return self.predict_quantiles(X, [(1 - prob) / 2, (1 + prob) / 2])
+
+    def predict_quantiles(self, X: Any, levels: ArrayLike) -> NDArray[np.float64]:
+        """Quantiles of a new observation at ``levels`` between 0 and 1, shaped (rows, levels)."""
+        check_is_fitted(self)
+        state, levels = self.state_, check_levels(levels)
+        if state.mixture is None:
+            mean, std = self.predict(X, return_std=True)
+            return mean[:, None] + std[:, None] * ndtri(levels)
+        inputs, mixture = self._inputs(X), Mixture(*state.mixture)
+        parts = (state.tiling.basis(inputs[rows]) for rows in gen_batches(len(inputs), MIXTURE_ROWS))
+        return state.mean + np.vstack(
+            [mixture_quantiles(*mixture.components(part), levels) for part in parts]
+        )
 
     @property
     def tiling_(self) -> Tiling:
@@ -162,48 +184,44 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
     @cached_property
     def trace_(self) -> xr.DataTree:  # type: ignore[override]
         check_is_fitted(self)
-        return self._sample(self.seed_, compute_convergence_checks=False)
+        # With both scales fixed, the draws are independent.
+        chained = self.state_.typical_sd is not None or self.state_.noise_share is not None
+        return self._sample(self.seed_, compute_convergence_checks=chained)
 
     def _build_model(self) -> "pm.Model":
-        import pymc as pm
+        from .bcmac_model import build_model
 
-        prior: dict[str, Any] = {"tiles": self.tiling_, "mean": self.prior_mean_, "scale": self.prior_sd_}
-        with pm.Model(model=None) as model:
-            if self.state_.rows is not None:
-                rows = self.state_.rows.in_units(self.state_.weight_unit)
-                counts = None if (rows.weights == 1).all() else rows.weights
-                models.bcmac("f", rows.X, rows.y, sigma=self.noise_sd_, row_weights=counts, **prior)
-            else:
-                models.bcmac("f", np.empty((0, self.n_features_in_)), **prior)
-                basis, y = self.state_.summary.equivalent_rows()
-                pm.Normal("f_summary", basis @ model["f_weights"], self.noise_sd_, observed=y)
-        return model
+        return build_model(self.state_)
+
+    def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        tiling, rows = self.tiling_, self.state_.rows
+        if rows is None:
+            inputs = tiling.low + tiling.span * np.linspace(0.1, 0.9, MONITORED_ROWS)[:, None]
+            inputs[:, tiling.categorical] = inputs[:, tiling.categorical].round()
+            labels = np.arange(MONITORED_ROWS)
+        else:
+            inputs = rows.X[labels := spread_rows(len(rows.y), MONITORED_ROWS)]
+        function = self._function(posterior["f_weights"].to_numpy(), inputs)
+        at_rows = xr.DataArray(function, {"f_row": labels}, ("chain", "draw", "f_row"))
+        return posterior[[name for name in ("f_sigma", "f_scale") if name in posterior]].assign(
+            f_at_rows=at_rows
+        )
 
     def _draws(self, inputs: Any) -> NDArray[np.float64]:
-        weights = self.trace_["posterior"]["f_weights"].to_numpy()
+        return self._function(self.trace_["posterior"]["f_weights"].to_numpy(), inputs)
+
+    def _function(self, weights: NDArray, inputs: NDArray) -> NDArray[np.float64]:
         flat = np.ascontiguousarray(weights.reshape(-1, weights.shape[-1]).T)
         draws = (self.tiling_.basis(inputs) @ flat).T
         return self.prior_mean_ + draws.reshape(*weights.shape[:2], len(inputs))
 
     def _read(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Observations:
-        inputs = read_features(self, X, reset=reset)
+        check_row_order(X, y=y, sample_weight=sample_weight)
+        inputs = read_features(self, X, reset=reset, keep_ids=True)
         target, weights = read_target(y, len(inputs)), read_weights(sample_weight, len(inputs))
         if weights is None:
             return Observations(inputs, target, np.ones(len(inputs)))
         return Observations(inputs, target, weights).take(slice(None) if weights.all() else weights > 0)
-
-    def _learn_new_levels(self, X: Any) -> None:
-        """Give codes to categories that first appear in this batch, which would otherwise be gaps."""
-        if not any(column.levels or column.kind == "empty" for column in self.schema_.columns):
-            return
-        probe = clone(self)
-        read_features(probe, self.schema_.select(X), reset=True)
-        if probe.n_features_in_ == self.n_features_in_:
-            columns = []
-            for old, new in zip(self.schema_.columns, probe.schema_.columns, strict=True):
-                levels = tuple(dict.fromkeys(old.levels + new.levels)) if old.levels else ()
-                columns.append(new if old.kind == "empty" else replace(old, levels=levels))
-            self.schema_ = replace(self.schema_, columns=tuple(columns))
 
     def _settings(self) -> Settings:
         if not (
@@ -214,7 +232,21 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         categorical = tuple(np.flatnonzero(self.schema_.categorical).tolist())
         variances, noise = _squared("prior_sd", self.prior_sd, grids), _squared("noise_sd", self.noise_sd, 1)
         noise_variance = None if noise is None else noise.item()
-        return Settings(self.layers, self.tiles, categorical, self.prior_mean, variances, noise_variance)
+        hide = self.schema_.without_ids
+        return Settings(
+            self.layers, self.tiles, categorical, hide, self.prior_mean, variances, noise_variance
+        )
+
+
+def check_levels(levels: ArrayLike) -> NDArray[np.float64]:
+    values = np.atleast_1d(levels)
+    if (
+        values.dtype.kind != "f"
+        or values.ndim != 1
+        or not (len(values) and ((values > 0) & (values < 1)).all())
+    ):
+        raise ValueError(f"`levels` must be numbers between 0 and 1, not {levels!r}.")
+    return values.astype(float)
 
 
 def _squared(name: str, sd: Any, count: int) -> NDArray[np.float64] | None:

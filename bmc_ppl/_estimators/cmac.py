@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from bmc_ppl._tables import read_features, read_target
+from bmc_ppl._tables import check_row_order, read_features, read_target
 from bmc_ppl.models._bcmac import Tiling
 
 from .base import all_or_nothing, draw_seed
@@ -84,6 +84,7 @@ class CMACRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"`learning_rate` must be between 0 and 2, not {self.learning_rate!r}.")
         if not (isinstance(self.epochs, Integral) and self.epochs >= 1):
             raise ValueError(f"`epochs` must be a positive whole number, not {self.epochs!r}.")
+        check_row_order(X, y=y)
         with all_or_nothing(self):
             inputs = read_features(self, X, reset=True)
             target, rng = read_target(y, len(inputs)), np.random.default_rng(draw_seed(self.random_state))

@@ -1,8 +1,10 @@
 """Linear-Gaussian weights, such as the Bayesian CMAC's.
 
-`linear_gaussian` finds them in a model, with `affine`. `kalman` conditions them on a `summary` of the rows,
-and `collapsed` draws their scales with `scale_kernel`; `sampler` and `step` run both. `evidence` chooses
-variances, and `tile_search` a tiling, from `tile_moves`.
+`linear_gaussian` finds them in a model, with `affine`, and `joint` and `scales` find what can be drawn with
+them. `kalman` conditions them on a `summary` of the rows. `collapsed` integrates them out, so that
+`scale_kernel` can draw their scales, or `quadrature` integrate those too. `sampler` and `step` run all this,
+and `choice` says when the step pays. `evidence` chooses variances, and `tile_search` a tiling, from
+`tile_moves`.
 """
 
 import lazy_loader

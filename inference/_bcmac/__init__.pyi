@@ -1,9 +1,14 @@
+from .choice import choose_steps as choose_steps
 from .evidence import maximise_evidence as maximise_evidence
 from .kalman import kalman_update as kalman_update
 from .kalman import update_from_sums as update_from_sums
+from .quadrature import Mixture as Mixture
+from .quadrature import integrate_scales as integrate_scales
+from .quadrature import mixture_quantiles as mixture_quantiles
 from .sampler import recognise as recognise
 from .step import KalmanStep as KalmanStep
 from .summary import Summary as Summary
 from .summary import gram as gram
 from .summary import row_variances as row_variances
+from .tile_search import add_reserve as add_reserve
 from .tile_search import search_tiling as search_tiling

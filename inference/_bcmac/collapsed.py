@@ -1,67 +1,25 @@
-"""Draw a linear-Gaussian model's two scales with the weights integrated out, and then the weights.
+"""A linear-Gaussian model's two scales with the weights integrated out, and the weights given the scales.
 
-In the eigenvectors of H'WH the weights are independent, so a draw of the scales costs O(weights), whatever
+In the eigenvectors of H'WH the weights are independent, so a density of the scales costs O(weights), whatever
 the rows.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
-import pymc as pm
 from numpy.typing import NDArray
-from pytensor.tensor import TensorVariable
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.random.basic import HalfNormalRV
+from scipy.linalg import eigh
 from scipy.linalg.lapack import dpstrf
 
-from bmc_ppl.inference._core import children, current_value, parents
-
-from .linear_gaussian import LikelihoodData, LinearGaussian
 from .scale_kernel import slice_scales
-from .summary import Basis, gram
+from .summary import Basis, LikelihoodData, gram
 
-
-@dataclass(frozen=True)
-class Scales:
-    """Half-normal variables that are the prior's scale (place 0) or the noise's (place 1), and nothing else.
-
-    The kernel takes the problem with them set to 1, as ``units`` has it.
-    """
-
-    variables: dict[int, TensorVariable]
-    units: dict[TensorVariable, NDArray]
-
-    @classmethod
-    def find(
-        cls, model: pm.Model, problem: LinearGaussian, wanted: Collection[TensorVariable]
-    ) -> Self | None:
-        """None unless each wanted variable is one of the two."""
-        if len(problem.likelihoods) != 1 or problem.spread.ndim > 1:
-            return None
-        variables, units, rest = {}, {}, list(problem.expressions)
-        for place, spread in enumerate([problem.spread, problem.likelihoods[0].sigma]):
-            if (variable := _undimmed(spread)) in wanted and _is_lone_scale(model, variable):
-                variables[place], units[spread] = variable, np.ones(())
-                rest.remove(spread)
-        if set(variables.values()) != set(wanted) or parents(model, rest) & set(wanted):
-            return None
-        return cls(variables, units)
-
-    @property
-    def width_expressions(self) -> list[TensorVariable]:
-        return [variable.owner.inputs[-1] for variable in self.variables.values()]
-
-    def placed(self, values: list[NDArray]) -> NDArray:
-        """A value for each variable, as one for each place, with 0 at a place that is fixed."""
-        both = np.zeros(2)
-        both[list(self.variables)] = values
-        return both
+# Above this rank an SVD takes several times as long as the plain eigenvectors, which serve unless a column
+# is longer than the median one by this factor.
+SVD_RANK, UNEVEN_LENGTHS = 400, 1e5
+EPSILON = np.finfo(float).eps
 
 
 class Spectrum:
-    """The eigenvectors of H'WH, in units of the prior's ``root``.
+    """The eigenvectors of H'WH that the rows inform, in units of the prior's ``root``.
 
     They come from a square root of it whose rank is judged on columns of equal length. Beside a column of
     timestamps, an ordinary column's eigenvalue would otherwise be lost in rounding.
@@ -70,13 +28,19 @@ class Spectrum:
     def __init__(self, basis: Basis, precision: NDArray, root: NDArray) -> None:
         self.basis, self.precision, self.root = basis, precision, root
         products = gram(basis, precision)
-        lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
-        factor, pivots, rank, _ = dpstrf(products / np.outer(lengths, lengths))
-        square_root = np.triu(factor[:rank])[:, pivots.argsort()] * (lengths * root)
-        _, singular, vectors = np.linalg.svd(square_root)
-        self.directions = root[:, None] * vectors.T
-        self.values = np.pad(singular**2, (0, len(root) - rank))
-        self.seen = self.values > 0
+        used = products.diagonal() > 0
+        lengths = np.sqrt(np.where(used, products.diagonal(), 1.0))
+        scaled = (lengths * root)[used]
+        if min(len(precision), len(scaled)) > SVD_RANK and scaled.max() < UNEVEN_LENGTHS * np.median(scaled):
+            values, vectors = eigh(products * root * root[:, None], driver="evd", check_finite=False)
+            seen = values > len(values) * EPSILON * values[-1]
+        else:
+            factor, pivots, rank, _ = dpstrf(products / np.outer(lengths, lengths))
+            square_root = np.triu(factor[:rank])[:, pivots.argsort()] * (lengths * root)
+            _, singular, transposed = np.linalg.svd(square_root, full_matrices=False)
+            values, vectors, seen = singular**2, transposed.T, singular**2 > 0
+        self.values, self.vectors = values[seen], vectors[:, seen]
+        self.directions = root[:, None] * self.vectors
 
     def suits(self, basis: Basis, precision: NDArray, root: NDArray) -> bool:
         same = np.array_equal(precision, self.precision) and np.array_equal(root, self.root)
@@ -84,7 +48,10 @@ class Spectrum:
 
 
 class Collapsed:
-    """One likelihood's posterior. ``earlier`` is a spectrum to use again if it still suits."""
+    """One likelihood's posterior. ``earlier`` is a spectrum to use again if it still suits.
+
+    ``sums`` are the last arguments of `slice_scales`.
+    """
 
     def __init__(
         self,
@@ -94,44 +61,39 @@ class Collapsed:
         rows: LikelihoodData,
         earlier: Spectrum | None = None,
     ) -> None:
-        y, precision = rows.y - rows.slope * (basis @ mean), rows.counts / rows.sigma**2
-        given = basis, precision * rows.slope**2, root
+        y = rows.y - rows.slope * (basis @ mean) if mean.any() else rows.y
+        precision = rows.counts / rows.sigma**2
+        level, relative = rows.precisions()
+        given = basis, relative, root
         self.mean = mean
         self.spectrum = spectrum = earlier if earlier and earlier.suits(*given) else Spectrum(*given)
-        values, seen = spectrum.values, spectrum.seen
-        projected = (basis.T @ (precision * rows.slope * y)) @ spectrum.directions
-        self.fitted = np.divide(projected, values, out=np.zeros(len(values)), where=seen)
+        self.values = level * spectrum.values
+        self.fitted = (basis.T @ (precision * rows.slope * y)) @ spectrum.directions / self.values
         # From the rows: a difference of sums of squares would lose the digits of noise-free targets.
         left = precision @ (y - rows.slope * (basis @ (spectrum.directions @ self.fitted))) ** 2
         unexplained = max(left, np.finfo(float).tiny ** 0.5)
-        self._sums = values[seen], (values * self.fitted**2)[seen], unexplained, float(rows.counts.sum())
+        self.sums = self.values, self.values * self.fitted**2, unexplained, float(rows.counts.sum())
 
     def move_scales(
-        self, rng: np.random.Generator, position: NDArray, draws: int, widths: NDArray
+        self, rng: np.random.Generator, position: NDArray, draws: int, priors: NDArray
     ) -> NDArray:
         """The (draws, 2) path of the scales, from their logarithms in ``position``, which moves with them."""
-        return np.exp(slice_scales(rng, position, draws, widths, *self._sums))
+        return np.exp(slice_scales(rng, position, draws, priors, *self.sums))
 
     def draw_weights(self, rng: np.random.Generator, scales: NDArray) -> NDArray:
         """One draw for each row of ``scales``."""
-        from_data = self.spectrum.values / scales[:, 1:] ** 2
-        variance = 1 / (scales[:, :1] ** -2 + from_data)
-        along = variance * from_data * self.fitted + np.sqrt(variance) * rng.standard_normal(variance.shape)
-        return self.mean + along @ self.spectrum.directions.T
+        spectrum = self.spectrum
+        mean, variance = moments_along(self.values, self.fitted, scales)
+        along = mean + np.sqrt(variance) * rng.standard_normal(variance.shape)
+        if len(spectrum.values) == len(self.mean):
+            return self.mean + along @ spectrum.directions.T
+        # A draw from the prior, with the directions that the rows inform replaced.
+        prior = scales[:, :1] * rng.standard_normal((len(scales), len(self.mean)))
+        return self.mean + prior * spectrum.root + (along - prior @ spectrum.vectors) @ spectrum.directions.T
 
 
-def _undimmed(expression: TensorVariable) -> TensorVariable:
-    while expression.owner is not None and isinstance(expression.owner.op, DimShuffle):
-        expression = expression.owner.inputs[0]
-    return expression
-
-
-def _is_lone_scale(model: pm.Model, variable: TensorVariable) -> bool:
-    if variable not in model.free_RVs or variable.ndim or not isinstance(variable.owner.op, HalfNormalRV):
-        return False
-    # Another transform could cut off part of the support.
-    if model.rvs_to_transforms[variable] is not pm.distributions.transforms.log:
-        return False
-    location, _ = variable.owner.op.dist_params(variable.owner)
-    fixed = not parents(model, [location]) and current_value(location) == 0
-    return fixed and len(children(model, variable)) == 1
+def moments_along(values: NDArray, fitted: NDArray, scales: NDArray) -> tuple[NDArray, NDArray]:
+    """The weights' mean and variance along each direction, for each row of ``scales``."""
+    from_data = values / scales[:, 1:] ** 2
+    variance = 1 / (scales[:, :1] ** -2 + from_data)
+    return variance * from_data * fitted, variance

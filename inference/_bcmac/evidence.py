@@ -14,6 +14,8 @@ from .summary import Summary
 FLOOR_TIMES_ROWS, FLOOR_PER_ROW = 1e-4, 1e-14
 # Bounds on a group's prior variance, in units of the variance of the targets.
 LEAST_SHARE, MOST_SHARE = 1e-14, 1e3
+# The variance of a group's half-normal prior, in the same units. A trend needs about fifty.
+PRIOR_SHARE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ def maximise_evidence(
     *,
     learn_variances: bool = True,
     learn_noise: bool = True,
+    priors: bool = False,
     tolerance: float = 0.01,
     iterations: int = 50,
 ) -> Evidence:
@@ -45,6 +48,9 @@ def maximise_evidence(
 
     A group's variance becomes its weights' sum of squares over the number of them that the data
     determine; the noise becomes the residual sum of squares over the rows that are left.
+
+    On few rows that often puts a variance at 0. With ``priors``, it is the mode in the logarithms under wide
+    priors that are flat in a group's standard deviation, and rise in proportion to the noise's.
     """
     count, rows = groups.max() + 1, summary.rows
     seen = np.flatnonzero(summary.gram.diagonal())
@@ -74,11 +80,17 @@ def maximise_evidence(
         mean = np.zeros(len(groups))
         mean[seen] = posterior.mean
         evidence = Evidence(variances, noise, log_likelihood, mean, determined)
-        if abs(log_likelihood - previous) < tolerance:
+        target, left = log_likelihood, max(rows - determined.sum(), 1e-9 * rows)
+        if priors:
+            shares = variances / (PRIOR_SHARE * unit)
+            target += 0.5 * (np.log(shares) - shares).sum() + np.log(noise) - 0.5 * noise / spread
+            squares, determined = squares + variances, determined + shares
+            residual, left = residual + 2 * noise, left + noise / spread
+        if abs(target - previous) < tolerance:
             break
-        previous = log_likelihood
+        previous = target
         if learn_variances:
             variances = np.clip(squares / determined, LEAST_SHARE * unit, MOST_SHARE * unit)
         if learn_noise:
-            noise = residual / max(rows - determined.sum(), 1e-9 * rows)
+            noise = residual / left
     return evidence

@@ -9,7 +9,7 @@ MOST_STEPS_OUT = 32
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _log_density(
-    position: NDArray, widths: NDArray, values: NDArray, explained: NDArray, unexplained: float, rows: float
+    position: NDArray, priors: NDArray, values: NDArray, explained: NDArray, unexplained: float, rows: float
 ) -> float:
     ratio = np.exp(2 * (position[0] - position[1]))
     squares, total = unexplained, -rows * position[1]
@@ -18,8 +18,7 @@ def _log_density(
         squares += explained[i] / shrinkage
         total -= 0.5 * np.log(shrinkage)
     for i in range(2):
-        if widths[i] > 0:
-            total += position[i] - 0.5 * (np.exp(position[i]) / widths[i]) ** 2
+        total += priors[i, 0] * position[i] - priors[i, 1] * np.exp(priors[i, 2] * position[i])
     return total - 0.5 * squares * np.exp(-2 * position[1])
 
 
@@ -28,7 +27,7 @@ def slice_scales(
     rng: np.random.Generator,
     position: NDArray,
     draws: int,
-    widths: NDArray,
+    priors: NDArray,
     values: NDArray,
     explained: NDArray,
     unexplained: float,
@@ -36,15 +35,15 @@ def slice_scales(
 ) -> NDArray:
     """Move ``position``, the logarithms of the prior's and the noise's scale, and return its path.
 
-    ``widths`` are the half-normal priors' scales, with 0 for a scale that is fixed. ``values`` are the
-    eigenvalues of H'WH; ``explained`` is the targets' sum of squares along each, and ``unexplained``
-    the rest.
+    A line ``(a, b, p)`` of ``priors`` gives the logarithm of a scale s the density ``s^a exp(-b s^p)``, and
+    is all zero for a scale that is fixed. ``values`` are the eigenvalues of H'WH; ``explained`` is the
+    targets' sum of squares along each, and ``unexplained`` the rest.
     """
-    data = (widths, values, explained, unexplained, rows)
+    data = (priors, values, explained, unexplained, rows)
     path, density = np.empty((draws, 2)), _log_density(position, *data)
     for draw in range(draws):
         for i in range(2):
-            if widths[i] > 0:
+            if priors[i, 1] > 0:
                 start, level = position[i], density + np.log1p(-rng.random())
                 low = start - rng.random()
                 high, left = low + 1, int(rng.random() * MOST_STEPS_OUT)

@@ -1,5 +1,6 @@
 """Draw linear-Gaussian weights exactly inside ``pm.sample``."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,19 +12,22 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from bmc_ppl.inference._core import Inputs, current_value, one_blas_thread, parents
+from bmc_ppl.inference._core import Inputs, children, current_value, one_blas_thread, parents
 
-from .collapsed import Collapsed, Scales, Spectrum
+from .collapsed import Collapsed, Spectrum
+from .joint import Joint
 from .kalman import Posterior, update_from_sums
-from .linear_gaussian import Likelihood, LikelihoodData, condition, read_linear_gaussian
-from .summary import Basis, gram
+from .linear_gaussian import condition, read_linear_gaussian
+from .scales import Scales
+from .summary import Basis, LikelihoodData, gram
 
 
 class KalmanStep(BlockedStep):
-    """Draw a vector of weights from its exact conditional posterior, by one Kalman update.
+    """Draw normal weights from their exact conditional posterior, by one Kalman update.
 
-    The weights need a ``Normal`` or ``MvNormal`` prior. Every term that reads them must be an observed
+    The weights need a ``Normal`` or ``MvNormal`` prior. Every term that reads them must be a
     ``Normal`` whose mean is linear in them: `models.bcmac`, ``X @ w``, ``w[group]``, or the basis of
     PyMC's ``HSGP``. The prior, the basis, the rest of the mean, the noise and the row weights may all
     depend on other variables, which ``pm.sample`` gives to NUTS. Any other model is refused.
@@ -31,9 +35,10 @@ class KalmanStep(BlockedStep):
     Parameters
     ----------
     vars
-        The weights. After them may come half-normal variables that are the prior's scale or, under one
-        likelihood, the noise's. The step then draws those with the weights integrated out, which mixes far
-        better than NUTS on them.
+        The weights. List with them any other normal variables that add a term to the mean, such as an
+        intercept: they are drawn together. You may also list a factor of the first variable's prior scale
+        and, under one likelihood, one of the noise's, each with a half-normal, exponential, gamma or inverse
+        gamma prior. The step draws those with the weights integrated out, which mixes far better than NUTS.
     model
         Default: the model of the enclosing ``with`` block.
     rng
@@ -59,21 +64,30 @@ class KalmanStep(BlockedStep):
     ) -> None:
         model = pm.modelcontext(model)
         self.vars = get_value_vars_from_user_vars(vars, model)
-        weights, *scales = (model.values_to_rvs[value] for value in self.vars)
+        variables = [model.values_to_rvs[value] for value in self.vars]
+        model = _whole_model(model, variables)
+        normals = [rv for rv in variables if isinstance(rv.owner.op, NormalRV | MvNormalRV)] or variables[:1]
+        scales = [rv for rv in variables if rv not in normals]
         self.rng = get_random_generator(rng)
-        self._problem = read_linear_gaussian(model, weights)
-        found = Scales.find(model, self._problem, scales) if scales else Scales({}, {})
-        if found is None:
+        joint = Joint.read(model, normals) if len(normals) > 1 else None
+        first = joint.parts[0] if joint else read_linear_gaussian(model, normals[0])
+        self._problem = joint or first
+        found = Scales.find(model, first, scales) if scales else Scales({}, first)
+        if found is None or (joint and _read_by_others(model, joint, scales, found)):
             raise ValueError(
-                "KalmanStep draws one vector of weights, and after it only half-normal variables that are "
-                "nothing but its prior's scale or its one likelihood's. Leave the others to NUTS, and give "
-                "each vector a step of its own."
+                "Besides normal weights, KalmanStep draws only a factor of the first one's prior scale and a "
+                "factor of its one likelihood's noise, which nothing else may read. Their priors must be "
+                "half-normal, exponential, gamma or inverse gamma. Leave the others to NUTS."
             )
         self._scales = found
-        self._scale_names = {place: model.rvs_to_values[rv].name for place, rv in found.variables.items()}
+        self._normals = [model.rvs_to_values[rv] for rv in normals]
+        self._scale_values = {place: model.rvs_to_values[rv] for place, rv in found.variables.items()}
         self._spectrum: Spectrum | None = None
-        needed = dict.fromkeys(self._problem.expressions + found.width_expressions)
-        expressions = [expression for expression in needed if expression not in found.units]
+        # These are the scales times what `found` reads, which spares compiling them.
+        self._scaled = {0: first.spread, 1: first.likelihoods[0].sigma} if scales else {}
+        self._scaled = {place: self._scaled[place] for place in found.variables}
+        needed = self._problem.expressions + found.problem.expressions + found.expressions
+        expressions = [e for e in dict.fromkeys(needed) if e not in self._scaled.values()]
         self._varying = Inputs(model, [e for e in expressions if parents(model, [e])])
         self._fixed = [e for e in expressions if e not in self._varying.expressions]
         self._data = [v for v in graph_inputs(self._fixed) if isinstance(v, SharedVariable)]
@@ -81,23 +95,44 @@ class KalmanStep(BlockedStep):
 
     @one_blas_thread()
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
-        if not self._scale_names:
-            return {**point, self.vars[0].name: self._posterior(point).draw(self.rng, 1)[0]}, [{}]
-        values, (term,) = self._values_at(point), self._problem.likelihoods
-        mean, root = self._problem.prior(values.__getitem__)
-        basis, rows = self._basis(term, values, len(mean)), term.rows(values.__getitem__)
-        collapsed = Collapsed(mean, root, basis, rows, self._spectrum)
-        self._spectrum = collapsed.spectrum
-        position = self._scales.placed([point[name] for name in self._scale_names.values()])
-        widths = self._scales.placed([values[width] for width in self._scales.width_expressions])
-        (weights,) = collapsed.draw_weights(self.rng, collapsed.move_scales(self.rng, position, 1, widths))
-        scales = {name: np.array(position[place]) for place, name in self._scale_names.items()}
-        return {**point, **scales, self.vars[0].name: weights}, [{}]
+        point, weights = dict(point), None
+        if self._scale_values:
+            collapsed, priors = self._collapsed(point)
+            position = np.zeros(2)
+            for place, value in self._scale_values.items():
+                position[place] = point[value.name]
+            scales = collapsed.move_scales(self.rng, position, 1, priors)
+            point |= {v.name: np.array(position[place], v.dtype) for place, v in self._scale_values.items()}
+            if len(self._normals) == 1:
+                weights = collapsed.draw_weights(self.rng, scales)[0]
+        if weights is None:
+            weights = self._posterior(point).draw(self.rng, 1)[0]
+        ends = np.cumsum([np.size(point[value.name]) for value in self._normals])
+        for value, part in zip(self._normals, np.split(weights, ends[:-1]), strict=True):
+            point[value.name] = part.reshape(np.shape(point[value.name])).astype(value.dtype)
+        return point, [{}]
 
     def _values_at(self, point: PointType) -> dict[TensorVariable, NDArray]:
         self._read_data()
-        varying = dict(zip(self._varying.expressions, self._varying(point), strict=True))
-        return self._values | varying | self._scales.units
+        values = self._values | dict(zip(self._varying.expressions, self._varying(point), strict=True))
+        unit = self._scales.problem
+        for place, expression in self._scaled.items():
+            scale = np.exp(float(point[self._scale_values[place].name]))
+            values[expression] = scale * values[unit.likelihoods[0].sigma if place else unit.spread]
+        return values
+
+    def _collapsed(self, point: PointType) -> tuple[Collapsed, NDArray]:
+        """The first variable's posterior given the others, and the priors of its scales."""
+        values, (term,) = self._values_at(point), self._scales.problem.likelihoods
+        mean, root = self._scales.problem.prior(values.__getitem__)
+        basis, rows = self._basis(term, values, len(mean)), term.rows(values.__getitem__)
+        if len(self._normals) > 1:
+            others = np.concatenate([0 * mean, *(np.ravel(point[value.name]) for value in self._normals[1:])])
+            together = self._basis(self._problem.likelihoods[0], values, len(others))
+            rows = replace(rows, y=rows.y - together @ others)
+        collapsed = Collapsed(mean, root, basis, rows, self._spectrum)
+        self._spectrum = collapsed.spectrum
+        return collapsed, self._scales.priors(values.__getitem__)
 
     def _posterior(self, point: PointType) -> Posterior:
         values = self._values_at(point)
@@ -118,21 +153,37 @@ class KalmanStep(BlockedStep):
         data = [variable.get_value(borrow=True, return_internal_type=True) for variable in self._data]
         if self._seen is None or any(new is not old for new, old in zip(data, self._seen, strict=True)):
             self._values = {expression: current_value(expression) for expression in self._fixed}
-            self._bases: dict[Likelihood, Basis] = {}
-            self._grams: dict[Likelihood, tuple[Basis, NDArray, NDArray]] = {}
+            self._bases: dict[Any, Basis] = {}
+            self._grams: dict[Any, tuple[Basis, NDArray, NDArray]] = {}
             self._seen = data
 
-    def _basis(self, term: Likelihood, values: dict[TensorVariable, NDArray], size: int) -> Basis:
+    def _basis(self, term: Any, values: dict[TensorVariable, NDArray], size: int) -> Basis:
         if term not in self._bases or any(part not in self._values for part in term.basis):
             self._bases[term] = term.matrix(values.__getitem__, size)
         return self._bases[term]
 
-    def _gram(self, term: Likelihood, basis: Basis, rows: LikelihoodData) -> NDArray:
+    def _gram(self, term: Any, basis: Basis, rows: LikelihoodData) -> NDArray:
         """H'PH, which is only rescaled while the rows' precisions keep their proportions."""
-        factor = rows.slope / rows.sigma
-        level = np.abs(factor).max(initial=0.0) or 1.0
-        relative = rows.counts * (factor / level) ** 2
+        level, relative = rows.precisions()
         kept = self._grams.get(term)
         if kept is None or kept[0] is not basis or not np.array_equal(kept[1], relative):
             kept = self._grams[term] = basis, relative, gram(basis, relative)
-        return level**2 * kept[2]
+        return level * kept[2]
+
+
+def _whole_model(model: pm.Model, variables: list[TensorVariable]) -> pm.Model:
+    """A nested model lists only its own terms, and a step cannot tell which of the models will be sampled."""
+    for variable in variables:
+        if outside := set(children(model.root, variable)) - set(children(model, variable)):
+            raise ValueError(
+                f"{min(term.name for term in outside)!r} reads {variable.name!r} from outside the nested "
+                f"model {model.name!r}. Make the step in the outer model."
+            )
+    return model.root
+
+
+def _read_by_others(model: pm.Model, joint: Joint, scales: list[TensorVariable], found: Scales) -> bool:
+    """Whether the scales act on the other variables' terms by more than the noise."""
+    noise = joint.parts[0].likelihoods[0].sigma if 1 in found.variables else None
+    others = [e for part in joint.parts[1:] for e in part.expressions if e is not noise]
+    return not parents(model, others).isdisjoint(scales)

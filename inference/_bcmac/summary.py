@@ -16,6 +16,22 @@ DENSE_BLOCK = 2**21
 
 
 @dataclass(frozen=True, eq=False)
+class LikelihoodData:
+    """One likelihood's numbers: ``y ~ N(slope * (basis @ weights), sigma)``, each row ``counts`` times."""
+
+    y: NDArray
+    slope: NDArray
+    sigma: NDArray
+    counts: NDArray
+
+    def precisions(self) -> tuple[float, NDArray]:
+        """Each row's precision for ``basis @ weights``, as a level and proportions that outlast it."""
+        factor = self.slope / self.sigma
+        level = np.abs(factor).max(initial=0.0) or 1.0
+        return level**2, self.counts * (factor / level) ** 2
+
+
+@dataclass(frozen=True, eq=False)
 class Summary:
     """H'WH, H'Wy, y'Wy and the number of rows, for basis H, targets y and diagonal row weights W."""
 
@@ -41,14 +57,23 @@ class Summary:
 
     def times(self, factor: float) -> Self:
         """The summary if every row's weight were multiplied by ``factor``."""
+        if factor == 1:
+            return self
         return type(self)(self.gram * factor, self.moment * factor, self.squares * factor, self.rows * factor)
 
-    def equivalent_rows(self) -> tuple[NDArray, NDArray]:
-        """A basis and targets, with no more rows than weights, that say the same about the weights."""
+    def equivalent_rows(self) -> tuple[NDArray, NDArray, NDArray]:
+        """A basis, targets and row weights with the same likelihood, in one more row than weights at most.
+
+        The last row stands for all that no weight can explain.
+        """
         values, vectors = np.linalg.eigh(self.gram)
         seen = values > len(values) * np.finfo(float).eps * values[-1]
         lengths, directions = np.sqrt(values[seen]), vectors[:, seen].T
-        return lengths[:, None] * directions, directions @ self.moment / lengths
+        basis, y = lengths[:, None] * directions, directions @ self.moment / lengths
+        left = max(self.squares - y @ y, np.finfo(float).eps * self.squares)
+        counts = np.full(len(y) + 1, 1.0)
+        counts[-1] = max(self.rows - len(y), 1)
+        return np.r_[basis, np.zeros((1, len(values)))], np.r_[y, np.sqrt(left / counts[-1])], counts
 
 
 def gram(basis: Basis, row_weights: NDArray) -> NDArray[np.float64]:

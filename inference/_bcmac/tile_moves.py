@@ -56,6 +56,14 @@ def neighbours(grid: Grid, ranked: list[int]) -> Iterator[Grid]:
                 yield _grid(cuts | {partner: 1}, 2 if len(cuts) < MOST_QUADRATIC_INPUTS else 1)
 
 
+def reserves(grids: tuple[Grid, ...], inputs: list[int]) -> Iterator[Grid]:
+    """What a search on few rows is likeliest to have missed: a curve along each input, and finer detail."""
+    if inputs:
+        yield Grid(tuple((i,) for i in inputs), ((3,),) * len(inputs), 2)
+    for grid in grids:
+        yield _grid({i: _finer(tiles, 2) for i, tiles in _cuts(grid).items()}, grid.degree or 2)
+
+
 def flattened(grid: Grid, layers: int) -> Grid:
     """Flat tiles in place of smooth ones, or finer flat ones."""
     rungs = 0 if grid.degree else 1

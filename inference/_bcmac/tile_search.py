@@ -6,6 +6,7 @@ grids that the data no longer use are dropped. Each grid in the model proposes i
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 
@@ -18,9 +19,10 @@ from bmc_ppl.models._bcmac import Grid, Tiling, TooManyTilesError
 
 from .evidence import maximise_evidence
 from .summary import Summary, gram
-from .tile_moves import canonical, flattened, neighbours, openings, trend
+from .tile_moves import canonical, flattened, neighbours, openings, reserves, trend
 
 CANDIDATE_TILES, MODEL_TILES, MODEL_LAYERS = 1000, 2000, 400
+RESERVE_TILES = 400
 ROUNDS, GRIDS_PER_ROUND, SHORTLIST = 8, 8, 24
 # A grid must earn this much log marginal likelihood a row, which is 0.1% of the noise.
 LEAST_GAIN_PER_ROW = 1e-3
@@ -129,6 +131,21 @@ def search_tiling(
             break
         model = better
     return model.tiling, model.variances, model.noise
+
+
+def add_reserve(tiling: Tiling, X: NDArray) -> Tiling:
+    """Add grids that the search had no evidence for, but that few rows cannot rule out.
+
+    Their weights carry the uncertainty about the tiling into the intervals.
+    """
+    inputs = np.flatnonzero(np.fmin.reduce(X) < np.fmax.reduce(X)).tolist()
+    bare, limit = Tiling(tiling.low, tiling.span, tiling.categorical, ()), tiling.visited + RESERVE_TILES
+    for grid in reserves(tiling.grids[1:], inputs):
+        grid = canonical(grid, tiling.categorical) if len(grid.inputs) == 1 else grid
+        if grid not in tiling.grids:
+            with suppress(TooManyTilesError):
+                tiling = replace(bare, grids=(*tiling.grids, grid)).visit(X, limit)[0]
+    return tiling
 
 
 def _fit(start: Tiling, rows: _SearchData, variances: NDArray | None, noise: float | None) -> _Model:

@@ -1,7 +1,8 @@
 """The Bayesian CMAC.
 
-`builder` puts a normal weight on each tile of a `tiling`. `layout` places the layers of tiles, `lookup` finds
-those that a row falls in, and `lookup_op` does that inside a PyTensor graph.
+`builder` puts a normal weight on each tile of a `tiling`. `layout` places the layers of tiles, and `lookup`
+finds those that a row falls in. `lookup_op` does that inside a PyTensor graph, and `sum_op` adds up their
+weights.
 """
 
 import lazy_loader

@@ -19,6 +19,8 @@ MAX_LAYERS = 2048
 # More inputs than this are tiled together only if that cannot exceed TILE_BUDGET.
 ALWAYS_TOGETHER = 3
 TILE_BUDGET = 4000
+# Splines over all pairs of up to ten inputs.
+SMOOTH_LAYERS = 405
 # Over all layers. More would slow the sampling of the weights' scale, which the data do not pin for them.
 SPARES = 20
 QUANTILE_ROWS = 20_000
@@ -71,8 +73,10 @@ class Tiling:
         layers: int = 5,
         tiles: int | Sequence[int] | None = None,
         categorical: Sequence[int] = (),
+        *,
+        smooth: bool = False,
     ) -> Self:
-        """Lay flat tiles over the range of ``X``, and store those that its rows visit.
+        """Lay tiles over the range of ``X``, and store those that its rows visit.
 
         Constant columns are left out. Up to three inputs are tiled together. More are too if the
         layers could not exceed 4,000 tiles; otherwise every pair of inputs gets ``layers`` layers
@@ -89,9 +93,12 @@ class Tiling:
             grows with the number of rows.
         categorical
             Positions of the inputs whose values are codes.
+        smooth
+            Quadratic B-splines in place of flat tiles. ``tiles`` then counts the intervals along each
+            input, ``layers`` is not used, and more than three inputs are never tiled together.
         """
         X = as_inputs(X)
-        return cls.over(X, layers, tiles, categorical).visit(X)[0]
+        return cls.over(X, layers, tiles, categorical, smooth=smooth).visit(X)[0]
 
     @classmethod
     def over(
@@ -101,6 +108,8 @@ class Tiling:
         tiles: int | Sequence[int] | None = None,
         categorical: Sequence[int] = (),
         row_weights: NDArray | None = None,
+        *,
+        smooth: bool = False,
     ) -> Self:
         """As `from_data`, with no tile visited yet."""
         rows, inputs = X.shape
@@ -114,7 +123,10 @@ class Tiling:
         used = [i for i in range(inputs) if span[i] or 0 < np.isnan(X[:, i]).sum() < rows]
         if tiles is None:
             total = rows if row_weights is None else row_weights.sum()
-            tiles = int(np.clip(round(total ** (1 / (2 + min(len(used), ALWAYS_TOGETHER)))), 3, 100))
+            order = min(len(used), ALWAYS_TOGETHER)
+            # Offset layers of flat tiles resolve more than their width, so splines need more intervals.
+            finer = 2 ** (1 / max(order, 1)) if smooth else 1
+            tiles = int(np.clip(round(finer * total ** (1 / (2 + order))), 3, 100))
         counts = np.asarray(tiles)
         if counts.dtype.kind not in "iu" or counts.shape not in ((), (inputs,)) or (counts < 1).any():
             raise ValueError(
@@ -123,8 +135,9 @@ class Tiling:
         along = np.broadcast_to(counts, inputs).tolist()
         for i in categorical:
             along[i] = len(np.unique(X[:, i]))
-        subsets = _subsets(used, along, layers)
-        grid = Grid(subsets, tuple(tuple(along[i] for i in subset) for subset in subsets), 0, int(layers))
+        subsets = _subsets(used, along, None if smooth else layers)
+        cuts = tuple(tuple(along[i] for i in subset) for subset in subsets)
+        grid = Grid(subsets, cuts, 2 if smooth else 0, int(layers))
         return cls(low, np.where(span > 0, span, 1.0), tuple(map(int, categorical)), (grid,))
 
     @property
@@ -235,15 +248,18 @@ def spread_rows(rows: int, most: int) -> NDArray[np.int64]:
     """All rows, or a fixed sample of them that no periodic order can bias."""
     if rows <= most:
         return np.arange(rows)
-    return ((np.arange(most) + np.random.default_rng(0).random(most)) * (rows / most)).astype(np.int64)
+    edges = np.arange(most + 1) * rows // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
-def _subsets(used: list[int], tiles: list[int], layers: int) -> tuple[tuple[int, ...], ...]:
+def _subsets(used: list[int], tiles: list[int], layers: int | None) -> tuple[tuple[int, ...], ...]:
+    """Which inputs are tiled together, by ``layers`` layers of flat tiles or, with None, by splines."""
     if len(used) <= ALWAYS_TOGETHER:
         return (tuple(used),)
-    for order in (len(used), 2):
-        if layers * comb(len(used), order) <= MAX_LAYERS:
+    for order in (len(used), 2) if layers else (2,):
+        if (layers or 3**order) * comb(len(used), order) <= (MAX_LAYERS if layers else SMOOTH_LAYERS):
             subsets = tuple(combinations(used, order))
-            if layers * sum(prod(tiles[i] for i in subset) for subset in subsets) <= TILE_BUDGET:
+            sizes = (prod(tiles[i] + (0 if layers else 2) for i in subset) for subset in subsets)
+            if (layers or 1) * sum(sizes) <= TILE_BUDGET:
                 return subsets
     return tuple((i,) for i in used)

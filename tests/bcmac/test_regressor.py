@@ -1,14 +1,19 @@
 import pickle
+import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from benchmarks.bcmac.coverage import coverage
 from benchmarks.bcmac.peers import numpy_basis, precision_form, printed_equations
 from benchmarks.bcmac.surfaces import franke, hartmann, noisy_sample, random_surface, ripple
-from bmc_ppl import BCMACRegressor
+from bmc_ppl import BCMACRegressor, CMACRegressor, load
 from bmc_ppl._estimators import bcmac_state
 from bmc_ppl.models import Tiling
 from tests.monte_carlo import assert_mean
@@ -202,7 +207,9 @@ def test_the_models_draws_have_the_predicted_mean_and_spread(fit, kept, monkeypa
 
 
 def test_the_trace_is_drawn_late_renewed_and_survives_a_pickle():
-    fit = BCMACRegressor(tiles=3, sample_kwargs={"draws": 10}).fit(X[:50], Y[:50])
+    fit = BCMACRegressor(tiles=3, sample_kwargs={"draws": 10, "compute_convergence_checks": False}).fit(
+        X[:50], Y[:50]
+    )
     assert "trace_" not in vars(fit)
     copy = pickle.loads(pickle.dumps(fit))
     np.testing.assert_array_equal(copy.predict_draws(NEW), fit.predict_draws(NEW))
@@ -215,3 +222,118 @@ def test_the_trace_is_drawn_late_renewed_and_survives_a_pickle():
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
         BCMACRegressor(**options).fit(X, Y)
+
+
+def test_intervals_cover_on_twenty_rows():
+    shares = [
+        coverage(name, 20, 0.3, seed) for name in ("Forrester", "Product", "Friedman 1") for seed in range(20)
+    ]
+    assert 0.87 < np.mean(shares) < 0.93
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "weights"),
+    [
+        (20, {}, None),
+        (40, {}, np.random.default_rng(0).lognormal(0, 1.5, 40)),
+        (40, {"tiles": 5, "noise_sd": 0.2}, np.arange(40) % 3 + 1),
+        (40, {"tiles": 5, "prior_sd": 0.3}, np.arange(40) % 3 + 1),
+    ],
+    ids=["default", "uneven weights", "known noise", "known scale"],
+)
+def test_predictions_on_few_rows_are_the_models_posterior(rows, options, weights):
+    fit = BCMACRegressor(**options, random_state=0).fit(X[:rows], Y[:rows], weights)
+    free = {"f_weights", "f_scale", "f_sigma"} - {
+        name for name, option in (("f_scale", "prior_sd"), ("f_sigma", "noise_sd")) if option in options
+    }
+    assert {rv.name for rv in fit.model_.free_RVs} == free
+    assert set(fit.monitored_) == free - {"f_weights"} | {"f_at_rows"}
+    draws, (mean, std) = fit.predict_draws(NEW).to_numpy(), fit.predict(NEW, return_std=True)
+    sigma = np.asarray(fit.trace_.posterior.get("f_sigma", 0.2))[..., None]
+    assert_mean(draws, mean)
+    assert_mean((draws - mean) ** 2 + sigma**2, std**2)
+    levels = [0.05, 0.5, 0.8]
+    for level, quantile in zip(levels, fit.predict_quantiles(NEW, levels).T, strict=True):
+        assert_mean(ndtr((quantile - draws) / sigma), level)
+
+
+@pytest.mark.parametrize("kept", [20_000, 150])
+def test_the_mode_serves_on_many_rows_even_if_the_noise_has_changed(kept, monkeypatch):
+    monkeypatch.setattr(bcmac_state, "KEPT_ROWS", kept)
+    fit = BCMACRegressor(tiles=6, random_state=0).fit(X[:800], Y[:800], 2)
+    fit.partial_fit(X[800:], (2 * Y - TRUTH)[800:], 2)
+    assert fit.monitored_ == ["f_sigma", "f_scale", "f_at_rows"]
+    assert fit.trace_.posterior["f_sigma"].mean() == pytest.approx(fit.noise_sd_, rel=0.03)
+    draws, (mean, std) = fit.predict_draws(NEW), fit.predict(NEW, return_std=True)
+    assert (abs(draws.mean(("chain", "draw")) - mean) < 0.15 * std).all()
+    np.testing.assert_allclose(
+        np.hypot(draws.std(("chain", "draw")), fit.noise_sd_)[:-1], std[:-1], rtol=0.03
+    )
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(70) / 7 + 0.01])
+def test_partial_fit_on_few_rows_equals_one_fit_with_free_scales(weights):
+    online = BCMACRegressor()
+    for rows in np.split(np.arange(70), [1, 40, 55]):
+        online.partial_fit(X[rows], Y[rows], None if weights is None else weights[rows])
+    at_once = BCMACRegressor(tiles=online.tiling_, prior_mean=online.prior_mean_).fit(X[:70], Y[:70], weights)
+    assert_same_predictions(online, at_once)
+    np.testing.assert_allclose(online.predict_interval(NEW), at_once.predict_interval(NEW))
+
+
+@pytest.mark.parametrize("kept", [20_000, 150])
+def test_batches_share_one_unit_of_weight_at_any_scale(kept, monkeypatch):
+    monkeypatch.setattr(bcmac_state, "KEPT_ROWS", kept)
+    fixed = {"tiles": Tiling.from_data(X), "prior_mean": 0, "prior_sd": 0.3, "noise_sd": 0.1}
+    weights, online = np.repeat([1, 0.01, 7, 0.5], 300), BCMACRegressor(**fixed)
+    for rows in np.split(np.arange(1200), 4):
+        online.partial_fit(X[rows], Y[rows], weights[rows])
+    assert_same_predictions(online, BCMACRegressor(**fixed).fit(X, Y, weights / weights.sum()))
+
+
+@pytest.mark.parametrize("rows", [30, 400])
+def test_copies_of_a_table_and_weights_that_sum_to_one_change_nothing(rows):
+    plain = BCMACRegressor().fit(X[:rows], Y[:rows])
+    assert_same_predictions(plain, BCMACRegressor().fit(X[:rows], Y[:rows], np.full(rows, 1 / rows)))
+    assert_same_predictions(plain, BCMACRegressor().fit(np.tile(X[:rows], (2, 1)), np.tile(Y[:rows], 2)))
+
+
+def test_one_heavy_row_does_not_hide_the_noise():
+    fit = BCMACRegressor().fit(X[:400], Y[:400], np.r_[1000, np.ones(399)])
+    assert fit.noise_sd_ == pytest.approx(0.1, rel=0.15)
+
+
+@pytest.mark.parametrize("cuts", [[40], [40, 70]])
+def test_a_first_batch_of_forty_different_shops(cuts):
+    shop = np.arange(400) % 40
+    table, y = pd.DataFrame({"shop": [f"shop {n}" for n in shop]}), np.sin(shop) + (Y - TRUTH)[:400]
+    online = BCMACRegressor()
+    for rows in np.split(np.arange(400), cuts):
+        online.partial_fit(table.iloc[rows], y[rows])
+    assert online.score(table, y) > 0.95
+    assert_same_predictions(online, BCMACRegressor().fit(table, y), table)
+
+
+@pytest.mark.parametrize("fitting", [BCMACRegressor().fit, BCMACRegressor().partial_fit, CMACRegressor().fit])
+def test_targets_in_another_order_are_refused(fitting):
+    with pytest.raises(ValueError, match="another order"):
+        fitting(pd.DataFrame(X), pd.Series(Y)[::-1])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_earlier_releases_fit_keeps_its_known_scales(version):
+    fit = load(Path(__file__).parents[1] / "saved" / version / "bcmac.nc")
+    assert [rv.name for rv in fit.model_.free_RVs] == ["f_weights"]
+    assert fit.monitored_ == ["f_at_rows"]
+
+
+@pytest.mark.parametrize("levels", [[], [0.0, 0.5], [50], ["a"], [[0.5]]])
+def test_bad_levels_are_named(fit, levels):
+    with pytest.raises(ValueError, match="`levels`"):
+        fit.predict_quantiles(NEW, levels)
+
+
+def test_fitting_and_predicting_do_not_import_pymc():
+    code = "import sys, bmc_ppl; x = [[i] for i in range(9)]; "
+    code += "bmc_ppl.BCMACRegressor().fit(x, range(9)).predict_interval(x); sys.exit('pymc' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -100,7 +100,7 @@ UNCOVERED = {
     "noise": lambda w: pm.Normal("z", w[0], pt.exp(w[1]), observed=0.0),
     "student": lambda w: pm.StudentT("z", nu=3, mu=w[0], observed=0.0),
     "potential": lambda w: pm.Potential("z", w.sum()),
-    "free": lambda w: pm.Normal("z", w[0]),
+    "free": lambda w: pm.Laplace("z", w[0], 1),
 }
 
 
@@ -116,11 +116,11 @@ def test_a_term_that_is_not_linear_gaussian_is_refused(term):
 @pytest.mark.parametrize(
     "options",
     [
-        lambda: {"sigma": pm.Exponential("sigma", 1)},
+        lambda: {"sigma": pm.LogNormal("sigma")},
         lambda: {"scale": pm.HalfNormal("scale", pm.HalfNormal("top"))},
         lambda: {"scale": (both := pm.HalfNormal("both")), "sigma": both},
         lambda: {"scale": (both := pm.HalfNormal("both")), "mean": both},
-        lambda: {"sigma": 2 * pm.HalfNormal("sigma")},
+        lambda: {"sigma": 2 + pm.HalfNormal("sigma")},
         lambda: {"mean": pm.Normal("intercept")},
         lambda: {"sigma": (s := pm.HalfNormal("s")), "scale": [1.0, pm.Normal("z", 0, s, observed=1.0)][0]},
     ],
@@ -212,7 +212,7 @@ def test_a_scale_that_cannot_be_collapsed_is_refused(other):
         if other == "read elsewhere":
             pm.Normal("more", scale, observed=2.0)
         with pytest.raises(ValueError, match="Leave the others to NUTS"):
-            inference.KalmanStep([w, pm.Normal("v", shape=2) if other == "vector" else scale])
+            inference.KalmanStep([w, pm.HalfNormal("v", shape=2) if other == "vector" else scale])
 
 
 def test_beside_the_bootstrap_step_in_spawned_processes():
