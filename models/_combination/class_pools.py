@@ -8,19 +8,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor import config
-from pytensor.gradient import disconnected_grad
-from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from bmc_ppl.models._core import data_value, precomputed
+from bmc_ppl.models._core import precomputed, stop_gradient
 
-from .pools import Array, Parameter, Pool, PoolOptions, weighted_mean, weighted_sum
+from .pools import Array, Parameter, Pool, PoolOptions, is_constant, weighted_mean, weighted_sum
 from .predictions import Predictions
 
 PROBABILITY_FLOOR = 1e-12
-_STILL_COMPLETE = CheckAndRaise(
-    ValueError, "This function was compiled when every member counted on every row. Compile it again."
-)
 
 
 @dataclass(frozen=True)
@@ -40,9 +35,6 @@ class LinearPool(ClassPool):
     def logp(
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
-        # Zeros in new probabilities can mask a member at any time, but renormalising doubles the work.
-        if mask is not None and data_value(mask.all()):
-            mask, weights = None, _STILL_COMPLETE(weights, precomputed(mask.all()))
         # With no classes to renormalise, only the observed one needs pooling.
         observed = pt.eq(pt.arange(predictions.shape[2]), value[:, None, None])
         return pt.log(weighted_mean((self.features(pt, predictions) * observed).sum(axis=2), mask, weights))
@@ -77,11 +69,15 @@ class SoftmaxPool(ClassPool):
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
         sharpness, offsets = parameters
-        logits = sharpness * self.scores(predictions, mask, weights) + offsets[:, None]
-        logits = logits - disconnected_grad(logits.max(axis=0))
+        logits = sharpness * self.scores(predictions, mask, weights)
+        if not is_constant(offsets, 0):
+            logits += offsets[:, None]
+        shift = stop_gradient(logits.max(axis=0))
         observed = pt.eq(pt.arange(predictions.shape[2])[:, None], value)
-        logp = (precomputed(observed) * logits).sum(axis=0) - pt.log(pt.exp(logits).sum(axis=0))
-        return pt.switch(precomputed(observed.any(axis=0)), logp, -np.inf)
+        # A mean, because PyTensor would rewrite the log of a sum of exponentials, and take them all again.
+        log_mean = pt.log(pt.exp(logits - shift).mean(axis=0)) + shift
+        constant = pt.log(observed.astype(logits.dtype).mean(axis=0))  # -inf for an unknown class
+        return (precomputed(observed) * logits).sum(axis=0) - log_mean + precomputed(constant)
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
         sharpness, offsets = parameters

@@ -9,12 +9,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.pytensorf import floatX
-from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import labelled_dimension
 
-from .pools import Array, Parameter, Pool, PoolOptions
+from .pools import Array, Parameter, Pool, PoolOptions, is_constant
 from .predictions import Predictions
 
 TREND_POWERS = [1, 2, 3]
@@ -52,7 +51,7 @@ class NormalPool(Pool):
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:
         reference, slope = parameters[2:4]
-        if _is_constant(slope, 1):
+        if is_constant(slope, 1):
             return mean
         return mean + (slope - 1) * (mean - reference[..., 0])
 
@@ -61,7 +60,7 @@ class NormalPool(Pool):
 
     def scale(self, xp: ModuleType, prediction: Array, *parameters: Array) -> Array:
         sigma, trend, reference = parameters[:3]
-        if _is_constant(trend, 0):
+        if is_constant(trend, 0):
             return sigma + NOISE_FLOOR * reference[..., 1]
         # Squashing the prediction into (-1, 1) keeps the scale finite far from the data.
         standard = (prediction - reference[..., 0]) / reference[..., 1]
@@ -94,11 +93,6 @@ class StudentPool(NormalPool):
 
 
 NOISE_POOLS = {"normal": NormalPool(), "student": StudentPool()}
-
-
-def _is_constant(parameter: Array, value: float) -> bool:
-    """Whether a model leaves this parameter out. Its formula is then left out of the graph too."""
-    return isinstance(parameter, Constant) and bool((parameter.data == value).all())
 
 
 def _typical_values(given: Predictions) -> tuple[float, float, float]:

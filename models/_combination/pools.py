@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
+from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
-from bmc_ppl.models._core import precomputed
+from bmc_ppl.models._core import precomputed, stop_gradient
 
 from .predictions import Predictions
 
@@ -45,8 +45,21 @@ def weighted_mean(
     features: TensorVariable, mask: TensorVariable | None, weights: TensorVariable
 ) -> TensorVariable:
     """`weighted_sum`, with each row's weights renormalised over the members that count."""
-    total = weighted_sum(features, mask, weights)
-    return total if mask is None else total / weighted_sum(mask, None, weights)
+    return renormalised(weighted_sum(features, mask, weights), mask, weights)
+
+
+def renormalised(
+    total: TensorVariable, mask: TensorVariable | None, weights: TensorVariable
+) -> TensorVariable:
+    """Divide by the weight that counts in each row. Weights that vary may have any scale in each row."""
+    if mask is not None:
+        return total / weighted_sum(mask, None, weights)
+    return total / weights.sum(axis=1) if weights.ndim == 2 else total
+
+
+def is_constant(parameter: Array, value: float) -> bool:
+    """Whether a model leaves this parameter out. Its formula is then left out of the graph too."""
+    return isinstance(parameter, Constant) and bool((parameter.data == value).all())
 
 
 @dataclass(frozen=True)
@@ -140,11 +153,8 @@ class DensityPool(Pool):
         self, value: Array, predictions: Array, mask: Array, weights: Array, *parameters: Array
     ) -> TensorVariable:
         counted = predictions if mask is None else pt.switch(mask, predictions, -np.inf)
-        # The result does not depend on the shift, so the gradient need not pass through it.
-        shift = disconnected_grad(counted.max(axis=1))
+        shift = stop_gradient(counted.max(axis=1))
         # A row that no member allows gets its -inf from the shift alone, which keeps the gradient finite.
         relative = pt.switch(pt.isneginf(shift)[:, None], 0, counted - shift[:, None])
         total = weighted_sum(pt.exp(relative), None, weights)
-        return pt.log(total if mask is None else total / weighted_sum(mask, None, weights)) + precomputed(
-            shift
-        )
+        return pt.log(renormalised(total, mask, weights)) + precomputed(shift)

@@ -8,14 +8,34 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.logprob.transforms import Transform
+from pymc.logprob.transforms import SimplexTransform, Transform
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
-from bmc_ppl.models._core import is_random, plain, typical_values
+from bmc_ppl.models._core import is_random, plain, stop_gradient, typical_values
 
 # How far under 1 a lone weight may be. `az.loo` raises if all draws are equal.
 LONE_SPREAD = 1e-12
+
+
+class ShortSimplexTransform(SimplexTransform):
+    """PyMC's coordinates, with one softmax for both the weights and the Jacobian: a shorter graph."""
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        odds, _ = _odds(value)
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        odds, shift = _odds(value)
+        members = (value.shape[-1] + 1).astype(value.dtype)
+        # PyTensor would rewrite the log of a sum of exponentials, and take them all again.
+        return (1 - members) * pt.log(members) - members * (pt.log(odds.sum(axis=-1) / members) + shift)
+
+
+def _odds(value: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    logits = pt.concatenate([value, -pt.sum(value, axis=-1, keepdims=True)], axis=-1)
+    shift = stop_gradient(logits.max(axis=-1))
+    return pt.exp(logits - shift[..., None]), shift
 
 
 class PointTransform(Transform):
@@ -68,5 +88,5 @@ def check_concentration(concentration: Any, names: Sequence[Any]) -> Any:
 
 
 def dirichlet_weights(name: str, concentration: Any, members: int, dimension: str) -> TensorVariable:
-    transform = {"default_transform": PointTransform()} if members == 1 else {}
-    return pm.Dirichlet(name, concentration, dims=dimension, **transform)
+    transform = PointTransform() if members == 1 else ShortSimplexTransform()
+    return pm.Dirichlet(name, concentration, dims=dimension, default_transform=transform)

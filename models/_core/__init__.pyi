@@ -1,5 +1,6 @@
 from .dimensions import check_dimension as check_dimension
 from .dimensions import labelled_dimension as labelled_dimension
+from .gradients import stop_gradient as stop_gradient
 from .precomputation import data_value as data_value
 from .precomputation import precomputed as precomputed
 from .row_weights import unweighted as unweighted

@@ -22,8 +22,10 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from .symbolic import UNCOMPILED
+from .symbolic import on_numpy
 
+# Other rewrites would take longer than the work itself.
+_MODE = on_numpy("minimum_compile")
 _FOLLOWERS: WeakKeyDictionary[Container, WeakSet["Linked"]] = WeakKeyDictionary()
 # nutpie's JAX backend knows shared variables by their names.
 _NUMBERS = itertools.count()
@@ -92,7 +94,7 @@ def _sources(expression: TensorVariable) -> tuple[Container, ...] | None:
 def _evaluate(expression: TensorVariable) -> NDArray | None:
     try:
         with np.errstate(all="ignore"):
-            return np.asarray(expression.eval(mode=UNCOMPILED), order="C")
+            return np.asarray(expression.eval(mode=_MODE), order="C")
     except (AssertionError, IndexError, TypeError, ValueError):
         # `pm.set_data` sets one variable at a time, and predicting needs only some of them.
         return None
@@ -115,6 +117,9 @@ def _precompute(graph: FunctionGraph, node: Apply) -> list[Variable]:
         # Later rewrites change the graph in place.
         copy = clone_get_equiv([], [expression], copy_inputs=False, copy_orphans=False)[expression]
         storage = Linked(expression.type, [value]).follow(copy, sources)
+    for follower in graph.inputs:
+        if isinstance(follower, SharedVariable) and follower.container is storage:
+            return [follower]
     name = f"precomputed_{next(_NUMBERS)}"
     follower = TensorSharedVariable(expression.type, None, None, container=storage, name=name)
     graph.add_input(follower)

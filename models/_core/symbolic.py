@@ -12,14 +12,29 @@ import pymc as pm
 import pytensor
 from numpy.typing import NDArray
 from pymc.data import MinibatchIndexRV
-from pytensor.compile import SharedVariable, get_mode
-from pytensor.graph import Constant, Variable
+from pytensor.compile import Mode, SharedVariable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RNGConsumerOp
 
-# Runs on NumPy. Expressions such as a log-sum-exp rely on the stabilising rewrites.
-UNCOMPILED = get_mode("FAST_COMPILE").including("stabilize")
+
+@node_rewriter([OpFromGraph])
+def _inline(graph: FunctionGraph, node: Apply) -> list[Variable]:
+    """Numba would compile the inner graph of an op such as a softmax, whatever the outer mode."""
+    return inline_ofg_node(node)
+
+
+def on_numpy(rewrites: str) -> Mode:
+    """A mode that compiles nothing. It stabilises, which a user's log-sum-exp may rely on."""
+    mode = Mode("py", rewrites).including("lower_xtensor", "stabilize")
+    return mode.register((dfs_rewriter(_inline), 2))
+
+
+UNCOMPILED = on_numpy("fast_compile")
 
 
 def is_labelled(value: Any) -> bool:

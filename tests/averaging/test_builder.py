@@ -3,6 +3,7 @@ import itertools
 import arviz as az
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy.special import softmax
 
@@ -149,3 +150,21 @@ def test_bad_arguments_are_named():
         build(*right_on([1]), over="all")
     with pytest.raises(ValueError, match="`predictions`"):
         build(np.zeros((5, 2)))
+    with pytest.raises(ValueError, match="`noise_trend` needs"):
+        build(*right_on([1]), noise_trend=0.5)
+
+
+@pytest.mark.parametrize("over", ["members", "grid"])
+@pytest.mark.parametrize(("floats", "integers"), [("float32", "int8"), ("float64", "uint8")])
+def test_the_enumeration_is_the_density_of_a_nested_model_in_any_dtype(over, floats, integers):
+    probabilities, y, mask, counts = random_votes(3, rows=30, members=3)
+    with pytensor.config.change_flags(floatX=floats), pm.Model() as model, pm.Model("inner"):
+        given = (probabilities.astype("float16"), y.astype(integers), (40 * counts).astype(integers), mask)
+        probabilities, y, counts, mask = (pytensor.shared(value) for value in given)
+        models.averaging("w", probabilities, y, over=over, mask=mask, row_weights=counts)
+        sampler, logp = recognise_finite(model), model.compile_logp(mode="FAST_COMPILE")
+        posterior = inference.sample(model, draws=5, compute_convergence_checks=False).posterior
+    values, _ = sampler.candidates(np.arange(len(sampler.posterior)))
+    density = [logp({model.free_RVs[0].name: value}) for value in values]
+    np.testing.assert_allclose(sampler.log_density, density, rtol=1e-6)
+    assert {name: x.dtype for name, x in posterior.items()} == {x.name: x.dtype for x in model.unobserved_RVs}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 from scipy.special import softmax
@@ -39,3 +40,21 @@ def test_an_added_term_is_never_ignored():
     with model:
         pm.Normal("extra", model["w"][0], observed=1.0)
     assert find_sampler(model) is None
+
+
+def test_narrow_dtypes_in_a_nested_model_give_the_same_posterior():
+    rng = np.random.default_rng(0)
+    y = rng.integers(-100, 100, 15)
+    means, counts = (y[:, None] + rng.integers(-25, 25, (15, 2))), rng.integers(100, size=15)
+    with pm.Model() as wide:
+        models.averaging("w", means, y, noise="normal", row_weights=counts)
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as narrow, pm.Model("inner"):
+        means, y, counts = (pytensor.shared(values.astype("int8")) for values in (means, y, counts))
+        models.averaging("w", means, y, noise="normal", row_weights=counts)
+        sigma = draw(narrow, draws=100).posterior["inner::w_sigma"]
+        point = {"inner::w_choice": 1, "inner::w_sigma_log__": np.float32(2)}
+        density = narrow.compile_logp(mode="FAST_COMPILE")(point)
+    assert sigma.dtype == narrow["inner::w_sigma"].dtype
+    np.testing.assert_allclose(sigma, draw(wide, draws=100).posterior["w_sigma"], rtol=1e-4)
+    expected = wide.compile_logp(mode="FAST_COMPILE")({"w_choice": 1, "w_sigma_log__": 2.0})
+    assert density == pytest.approx(expected, rel=1e-5)
