@@ -1,34 +1,40 @@
 """Lee's Bayesian neural network as a scikit-learn regressor."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import joblib
 import numpy as np
 import pymc as pm
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_is_fitted
 
 from bmc_ppl._tables import (
     VALUES_PER_CHUNK,
+    check_row_order,
     dense_encoder,
     encode_dense,
     read_features,
     read_target,
     read_weights,
+    weight_unit,
 )
-from bmc_ppl.inference._bagging import SCHEMES, Cycles, check_cycles
-from bmc_ppl.inference._core import build_trace, distinct_rows
-from bmc_ppl.inference._network import curves, design, sample_bagged_network
-from bmc_ppl.inference._sample import find_sampler, sample
+from bmc_ppl.inference._bagging import SCHEMES, Cycles, bagged, check_cycles
+from bmc_ppl.inference._core import build_trace, distinct_rows, monitor
+from bmc_ppl.inference._network import curves, design, recognise
+from bmc_ppl.inference._sample import sample
+from bmc_ppl.inference._sample_bagged import sample_bagged
 from bmc_ppl.models._network import STUDENT_NU, check_network, network
 
 from .base import BayesianEstimator, all_or_nothing, draw_seed
-from .intervals import mixture_interval
+from .intervals import check_levels, interval_levels, mixture_quantiles, out_of_bag_scale
 
 NAME = "network"
+BAGGED_DRAWS = 300
 ROWS_PER_JOB = 4096
 SAMPLE_OPTIONS = (
     "draws",
@@ -57,9 +63,9 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
     noise
         ``"normal"``, or ``"student"`` (4 degrees of freedom) for data with outliers.
     cycles
-        Cycles of the sampler on each resample. 1 is Lee's algorithm. ``"auto"`` takes enough for the
-        predictions to forget the last resample, up to 12. With many inputs and little noise that leaves the
-        curve's spread somewhat below the exact bagged posterior's: give more where that matters.
+        Cycles of the sampler on each resample. 1 is Lee's algorithm. ``"auto"`` measures how many it
+        takes to settle on a new resample: 6 to 12 on most tables, and up to 90 with many inputs and little
+        noise, where the fit takes many times longer.
     sample_kwargs
         ``draws`` (default 300 with bagging and 1000 without), ``tune`` (500), ``chains`` (4),
         ``progressbar`` and ``compute_convergence_checks``.
@@ -72,9 +78,17 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
     Attributes
     ----------
     trace_ : xarray.DataTree
-        With bagging, ``trace_.posterior.attrs`` holds ``"bagged"`` and ``"cycles"``.
+        With bagging, ``trace_.posterior.attrs`` holds ``"bagged"`` and ``"cycles"``, and the group
+        ``unbagged`` holds draws without resampling.
     model_ : pymc.Model
-        The model of the data as they are, on the encoded columns.
+        The model that was fitted, on the encoded columns. With bagging it is `bagged`, and the trace does
+        not keep its ``row_counts``: give `unbagged_model` to ``pm.compute_log_likelihood``.
+    interval_scale_ : float
+        A bootstrap repeats rows, which makes the noise look smaller and the curve less sure than they are.
+        Intervals are widened by this factor, at which the 90% ones hold 90% of the training rows when each is
+        predicted from the resamples that left it out. It is 1 for any other ``bagging``.
+    monitored_ : list of str
+        The noise variance, and ``prediction``: the function at up to 12 training rows.
 
     Examples
     --------
@@ -107,28 +121,55 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Sample the network's posterior. An integer ``sample_weight`` equals that many copies of a row."""
+        """Sample the network's posterior.
+
+        A whole ``sample_weight`` equals that many copies of a row. Other weights are relative.
+        """
         with all_or_nothing(self):
             options = self._checked_options()
+            check_row_order(X, y=y, sample_weight=sample_weight)
             features = read_features(self, X, reset=True)
             check_network(len(features), features.shape[1], self.hidden, self.noise)
             target = read_target(y, len(features))
             weights = read_weights(sample_weight, len(features))
+            weights = None if weights is None else weights / weight_unit(weights)
             kept, counts = distinct_rows(np.column_stack([features, target]), weights)
             rows, targets = features[kept], target[kept]
-            self.encoder_ = dense_encoder(self.schema_.categorical).fit(rows)  # type: ignore[attr-defined]
+            # The builder scales the inputs. One huge value would make a scaler round the rest away.
+            encoder = dense_encoder(self.schema_.categorical)  # type: ignore[attr-defined]
+            self.encoder_ = encoder.set_params(numbers__standardscaler=None).fit(rows)
             self.architecture_: dict[str, Any] = {"hidden": self.hidden, "noise": self.noise}
-            self.training_ = (features.copy(), target.copy(), None if weights is None else weights.copy())
+            self.training_ = (features.copy(), target.copy(), weights)
 
             model = self._model_of(rows, targets, counts)
             if self.bagging is None:
                 self.trace_ = sample(model, **options)
             else:
-                self.trace_ = sample_bagged_network(model, self.bagging, self.cycles, **options)
+                options = {"draws": BAGGED_DRAWS, **options}
+                self.trace_ = sample_bagged(model, scheme=self.bagging, cycles=self.cycles, **options)
+            self.interval_scale_ = 1.0
+            if "out_of_bag" in self.trace_.children:
+                left_out = self.trace_["out_of_bag"].to_dataset()
+                residuals = targets - left_out["prediction"].to_numpy()
+                self.interval_scale_ = out_of_bag_scale(residuals, left_out, counts, self._nu())
+                del self.trace_["out_of_bag"]
             # The posterior is the same for the user's own rows, and those are the ones to show.
-            for group, data in build_trace(self._build_model(), {}, {}).children.items():
+            model = self.unbagged_model()
+            for group, data in build_trace(model, {}, {}).children.items():
                 self.trace_[group] = data.to_dataset()
+            monitor(self.trace_, partial(_monitored, model))
+            if "unbagged" in self.trace_.children:
+                self.trace_["unbagged"].update(_monitored(model, self.trace_["unbagged"].to_dataset()))
         return self
+
+    def unbagged_model(self) -> pm.Model:
+        """A new copy of ``model_`` in which no row is resampled, as ``pm.compute_log_likelihood`` needs."""
+        check_is_fitted(self)
+        model = self._model_of(*self.training_)
+        scalings = {"x_scaling": self._x_scaling(), "y_scaling": self._stored("constant_data", "y_scaling")}
+        for name, value in scalings.items():
+            model[f"{NAME}_{name}"].set_value(value.astype(model[f"{NAME}_{name}"].dtype))
+        return model
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """The mean of the network's draws at each row."""
@@ -139,17 +180,32 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The (rows, 2) equal-tailed interval that holds a new observation with probability ``prob``."""
-        inputs = self._inputs(X)
+        return self.predict_quantiles(X, interval_levels(prob))
+
+    def predict_quantiles(self, X: Any, levels: ArrayLike) -> NDArray[np.float64]:
+        """The (rows, levels) quantiles of a new observation.
+
+        They are the posterior predictive's, with their distances from its mean times ``interval_scale_``.
+        """
+        levels, inputs = check_levels(levels), self._inputs(X)
         scales = np.sqrt(self._stored("posterior", "variance")).reshape(-1, 1)
-        nu = None if self.architecture_["noise"] == "normal" else STUDENT_NU
-        batches = gen_batches(len(inputs), max(1, VALUES_PER_CHUNK // 16 // len(scales)))
-        means = (self._draws(inputs[rows]).reshape(len(scales), -1) for rows in batches)
-        return np.concatenate([mixture_interval(draws, scales, nu, prob) for draws in means])
+        parts = []
+        for rows in gen_batches(len(inputs), max(1, VALUES_PER_CHUNK // 16 // len(scales))):
+            means = self._draws(inputs[rows]).reshape(len(scales), -1)
+            centre = means.mean(axis=0)
+            offsets = mixture_quantiles(means - centre, scales, self._nu(), levels)
+            parts.append(centre[:, None] + self.interval_scale_ * offsets)
+        return np.concatenate(parts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A fit saved before format version 3 has the posterior's own intervals.
+        super().__setstate__({"interval_scale_": 1.0} | state if "training_" in state else state)
+
+    def _nu(self) -> float | None:
+        return None if self.architecture_["noise"] == "normal" else STUDENT_NU
 
     def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
-        sampler = find_sampler(self.model_)
-        assert sampler is not None
-        return sampler.monitored(posterior)
+        return _monitored(self.unbagged_model(), posterior)
 
     def _checked_options(self) -> dict[str, Any]:
         if self.bagging not in (None, *SCHEMES):
@@ -168,12 +224,18 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         return model
 
     def _build_model(self) -> pm.Model:
-        return self._model_of(*self.training_)
+        model, scheme = self.unbagged_model(), self.trace_["posterior"].attrs.get("bagged")
+        return model if scheme is None else bagged(model, scheme=scheme)
 
     def _inputs(self, X: Any) -> NDArray[np.float64]:
         features = read_features(self, X, reset=False)
+        return design(encode_dense(self.encoder_, features), self._x_scaling())
+
+    def _x_scaling(self) -> NDArray[np.float64]:
         scaling = self._stored("constant_data", "x_scaling")
-        return design(encode_dense(self.encoder_, features), scaling)
+        # A fit saved before format version 3 has no bounds.
+        unbounded = np.full((2, scaling.shape[1]), [[-np.inf], [np.inf]])
+        return np.vstack([scaling, unbounded]) if len(scaling) == 2 else scaling
 
     def _draws(self, inputs: NDArray, mean: bool = False) -> NDArray[np.float64]:
         hidden, output = self._stored("posterior", "hidden"), self._stored("posterior", "output")
@@ -181,3 +243,9 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
 
     def _stored(self, group: str, part: str) -> NDArray[np.float64]:
         return self.trace_.children[group].variables[f"{NAME}_{part}"].to_numpy()
+
+
+def _monitored(model: pm.Model, posterior: xr.Dataset) -> xr.Dataset:
+    sampler = recognise(model)
+    assert sampler is not None
+    return sampler.monitored(posterior)

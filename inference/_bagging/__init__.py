@@ -1,8 +1,10 @@
 """Bagging during MCMC (Lee), for any model.
 
-`model` multiplies the likelihood of the `rows` by `row_counts`, drawn by one of the `schemes`. A `chain`,
-such as `nuts_chain` on a compiled `density`, runs some `cycles` on each resample; `recorder` names its draws.
-`step` resamples inside ``pm.sample``. `mismatch` compares the result with the plain posterior.
+`model` multiplies the likelihood of the `rows` by `row_counts`, drawn by one of the `schemes`. The `driver`
+takes each `chain` through the `schedule`, with some `cycles` on each resample. A method may offer its own
+chains; `sampler` has those for any model, such as `nuts_chain` on a compiled `density`, and `recorder` names
+their draws. `step` follows the same schedule inside ``pm.sample``. `mark` knows the result, and `mismatch`
+compares it with the plain posterior.
 """
 
 import lazy_loader

@@ -1,8 +1,6 @@
-"""One chain of `sample_bagged`: state that can travel to a worker, advance there and come back."""
+"""One bagged chain: state that can travel to a worker, advance there and come back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import cloudpickle
 import numpy as np
@@ -12,34 +10,13 @@ from pymc.step_methods.compound import CompoundStep
 
 from bmc_ppl.inference._core import Arrays
 
-from .row_counts import sealed
-from .schemes import Counts, Resampling
+from .schedule import Resamples, settling
 
 MAX_COUNTS_HELD = 2**20
-CYCLES_WHILE_TUNING = 5
-
-
-@dataclass(frozen=True)
-class Resamples:
-    """One chain's source of row counts."""
-
-    resampling: Resampling
-    rows: int
-    rng: np.random.Generator
-
-    def unresampled(self) -> Counts:
-        return sealed(np.full(self.rows, self.resampling.expected_count(self.rows)))
-
-    def draw(self) -> Counts:
-        return sealed(self.resampling.draw(self.rng, self.rows))
-
-    def for_tuning(self, tune: int) -> Iterator[Counts]:
-        """Resamples for the second half of ``tune``, each to be held for ``CYCLES_WHILE_TUNING``."""
-        return (self.draw() for _ in range(tune // 2, tune, CYCLES_WHILE_TUNING))
 
 
 class BaggedChain(ABC):
-    """Positions are the unconstrained values of every free variable but the counts, as one vector."""
+    """A position is one vector that gives every free variable but the counts."""
 
     def __init__(self, data: Resamples) -> None:
         self.data, self.rng = data, data.rng.spawn(1)[0]
@@ -59,11 +36,11 @@ class BaggedChain(ABC):
 
     def resample(self, draws: int, cycles: int) -> tuple[NDArray, Arrays]:
         """Draw one position, with its stats, from each of ``draws`` resamples."""
-        batch, parts = max(1, MAX_COUNTS_HELD // self.data.rows), []
+        batch, parts = max(1, MAX_COUNTS_HELD // len(self.data.weights)), []
         for done in range(0, draws, batch):
             counts = np.array([self.data.draw() for _ in range(min(batch, draws - done))])
             positions, stats = self.run(counts, len(counts), cycles)
-            parts.append((positions, stats | {"mean_count": counts.mean(axis=1)}))
+            parts.append((positions, stats | {"mean_count": self.data.mean_count(counts)}))
         return concatenate(parts)
 
 
@@ -84,9 +61,9 @@ class StepChain(BaggedChain):
     def warm_up(self, tune: int) -> None:
         self.step.setup_chain(self.rng, tune, 0)
         self.step.reset_tuning()
-        self.run(self.data.unresampled()[None], tune // 2, 1)
-        for counts in self.data.for_tuning(tune):
-            self.run(counts[None], 1, CYCLES_WHILE_TUNING)
+        self.run(self.data.unresampled()[None], settling(tune), 1)
+        for counts, cycles in self.data.for_tuning(tune):
+            self.run(counts[None], 1, cycles)
         self.step.stop_tuning()
 
     def run(self, counts: NDArray, draws: int, cycles: int) -> tuple[NDArray, Arrays]:

@@ -14,6 +14,9 @@ REMEMBERED = 0.02
 MIN_CYCLES = 3
 COOLING_CYCLES = 8
 MAX_CYCLES = 200
+# Up to this many draws, keeping every one needs no more cycles than keeping the last.
+FEW_DRAWS = 250
+MIN_RESAMPLES = 10
 
 
 def check_cycles(cycles: Cycles) -> None:
@@ -56,6 +59,17 @@ def cycles_for_a_draw(positions: NDArray) -> int:
     time = autocorrelation_time(positions)
     forgetting = cycles_to_forget((time - 1) / (time + 1))
     return min(forgetting + min(forgetting, COOLING_CYCLES), MAX_CYCLES)
+
+
+def cycles_keeping_every_draw(positions: NDArray, draws: int) -> int:
+    """As `cycles_for_a_draw`, for a chain of ``draws`` that also keeps those just after each resample.
+
+    Those bias a variance in proportion to 1 / cycles, while its Monte Carlo error goes as the root of
+    cycles / draws. Cycles that grow as the cube root of the draws keep the bias a fixed share of the error.
+    """
+    wanted = round(cycles_for_a_draw(positions) * max(1, draws / FEW_DRAWS) ** (1 / 3))
+    # Where the cap binds, the effective sample size is low enough for PyMC to warn.
+    return max(1, min(wanted, draws // MIN_RESAMPLES)) if draws else wanted
 
 
 def carried_over(positions: NDArray) -> float:

@@ -64,7 +64,13 @@ class ModelDensity:
 
 def _link(function: Function) -> Density:
     jitted: Callable = function.vm.jit_fn
-    return njit(DENSITY)(lambda position, counts, data: jitted(position, counts, data))
+
+    def density(position: Vector, counts: Vector, data: Vector) -> tuple[Vector]:
+        return jitted(position, counts, data)
+
+    # It is the model's code, linked in every process, and no kernel for `announcing_compiles` to announce.
+    density.__module__ = Function.__module__
+    return njit(DENSITY)(density)
 
 
 @lru_cache(maxsize=1)

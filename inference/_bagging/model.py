@@ -1,6 +1,8 @@
 """A copy of any model, with its likelihood weighted by row counts."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 
 import numpy as np
 import pymc as pm
@@ -9,10 +11,10 @@ from numpy.typing import ArrayLike
 from pymc.model.fgraph import ModelObservedRV, fgraph_from_model, model_free_rv, model_from_fgraph
 from pytensor.graph import FunctionGraph
 
-from bmc_ppl.models._core import weighted
+from bmc_ppl.models._core import unweighted, weighted
 
 from .row_counts import RowCountsRV, find_row_counts
-from .rows import row_axes
+from .rows import own_weights, row_axes
 from .schemes import Resampling
 
 NAME = "row_counts"
@@ -32,6 +34,8 @@ def bagged(
 
     Sample the copy with `sample_bagged`, or with a `BootstrapStep` inside ``pm.sample``. Any sampler
     that tries to infer the counts raises. The original model and its data are untouched.
+
+    A builder's ``row_weights`` are numbers of rows: a row of weight 3 is resampled as three rows are.
 
     Parameters
     ----------
@@ -54,7 +58,8 @@ def bagged(
     Raises
     ------
     ValueError
-        If the rows are ambiguous, a likelihood has no per-row terms, or a potential is not in ``fixed``.
+        If the rows or their weights are ambiguous, a likelihood has no per-row terms, or a potential is not
+        in ``fixed``.
 
     Examples
     --------
@@ -71,13 +76,16 @@ def bagged(
     labels = None if groups is None else np.array(groups, dtype=object)
     resampling = Resampling(scheme, size, labels, block)
     axes, rows = row_axes(model, dim, [fixed] if isinstance(fixed, str) else fixed)
-    resampling.units(rows)
+    factors, weights = own_weights(model, axes, rows)
+    resampling.check(weights)
 
     graph = _graph_without_initial_values(model)
     nodes = [n for n in graph.toposort() if isinstance(n.op, ModelObservedRV) and n.op.name in axes]
     first, axis = nodes[0], axes[nodes[0].op.name]
+    own = [unweighted(first.inputs[0])[1][place] for place in factors[first.op.name]]
+    vectors = [factor if factor.ndim == 1 else factor.ravel() for factor in own]
     _, draw = RowCountsRV(resampling)(
-        pt.ones(first.inputs[1].shape[axis], dtype="float64"),
+        reduce(mul, vectors) if vectors else pt.ones(first.inputs[1].shape[axis], dtype="float64"),
         rng=pt.random.shared_rng(seed=None),
         return_next_rng=True,
     )

@@ -21,8 +21,9 @@ from bmc_ppl.inference._core import (
     advance,
 )
 
-from .chain import CYCLES_WHILE_TUNING, BaggedChain, Resamples
+from .chain import BaggedChain
 from .density import ModelDensity
+from .schedule import CYCLES_WHILE_TUNING, Resamples, settling
 
 SHORT_WINDOW = 10
 LONG_WINDOW = 50
@@ -34,7 +35,8 @@ class NutsChain(BaggedChain):
     """Learns its metric as it settles, and then tunes its step size to resamples.
 
     One metric cannot suit every resample: one that drops an outlier may be far away and many times
-    narrower. With ``refits``, a resample that pulls unusually hard is given a warm-up of its own.
+    narrower. With ``refits``, a resample that pulls unusually hard is given a warm-up of its own. One
+    that is only narrower, as when a group is drawn four times, gets shorter steps from `advance`.
     """
 
     def __init__(
@@ -55,18 +57,18 @@ class NutsChain(BaggedChain):
                 break
         else:
             raise SamplingError("The log density is not finite at the start. `model.debug()` shows why.")
-        window, left = SHORT_WINDOW, tune // 2
+        window, left = SHORT_WINDOW, settling(tune)
         while left:
             length = window if left >= 3 * window else left
             # Once the metric is roughly right the step size can move less often, which saves calls.
             stride = 1 if window < LONG_WINDOW else CYCLES_WHILE_TUNING
-            positions, gradients, _ = self._tune([unresampled] * (length // stride), stride)
+            positions, gradients, _ = self._tune([(unresampled, stride)] * (length // stride))
             self.metric = self.metric.refitted(positions, gradients)
             self.unusual_climb = 2 * (self.metric.climb(gradients).mean() + np.sqrt(len(centre)))
             window, left = window * 3 // 2, left - length
         self.refuge = self.position.copy()
         if tune:
-            self._tune(self.data.for_tuning(tune), CYCLES_WHILE_TUNING)
+            self._tune(self.data.for_tuning(tune))
         self.position = self.refuge.copy()
 
     def run(self, counts: Matrix, draws: int, cycles: int) -> tuple[Matrix, Arrays]:
@@ -92,15 +94,17 @@ class NutsChain(BaggedChain):
     def _advance(
         self, position: Vector, counts: Matrix, draws: int, cycles: int, metric: Metric
     ) -> tuple[Matrix, Matrix, Matrix]:
+        if cycles > 1 and len(counts) == 1:  # Only among several resamples does a step size give way.
+            counts = counts.repeat(2, axis=0)
         target = self.density.pointer, counts, self.density.data
         steps = metric.step_size, metric.scale, metric.mixing
         return advance(*target, position, self.refuge, draws, cycles, *steps, self.rng)
 
-    def _tune(self, resamples: Iterable[Vector], stride: int) -> list[Matrix]:
-        """Adapt the step size after ``stride`` transitions on each resample. Returns as `advance` does."""
+    def _tune(self, resamples: Iterable[tuple[Vector, int]]) -> list[Matrix]:
+        """Adapt the step size after each (counts, transitions on them). Returns as `advance` does."""
         adaptation = DualAverageAdaptation(self.metric.step_size, self.target_accept, 0.05, 0.75, 10)
         parts = []
-        for counts in resamples:
+        for counts, stride in resamples:
             metric = replace(self.metric, step_size=adaptation.current(True))
             parts.append(self._advance(self.position, counts[None], stride, 1, metric))
             adaptation.update(parts[-1][2][:, ACCEPTANCE].mean(), True)

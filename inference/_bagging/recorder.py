@@ -10,6 +10,14 @@ from bmc_ppl.inference._core import Arrays
 MAX_VALUES = 2**31
 
 
+def check_trace_size(sizes: dict[str, int], draws: int) -> None:
+    if (values := draws * sum(sizes.values())) > MAX_VALUES:
+        raise ValueError(
+            f"The trace would hold {values:,} numbers, and the limit is {MAX_VALUES:,}. Take fewer draws, or "
+            f"drop large Deterministics: the largest variable is {max(sizes, key=sizes.__getitem__)!r}."
+        )
+
+
 class Recorder:
     """Evaluates the free variables that ``start`` names, then the deterministics.
 
@@ -28,12 +36,7 @@ class Recorder:
         )
         self._layout = DictToArrayBijection.map(start).point_map_info
         self._examples = dict(zip(self.every, self._function(*start.values()), strict=True))
-        if (values := draws * sum(value.size for value in self._examples.values())) > MAX_VALUES:
-            largest = max(self.every, key=lambda name: self._examples[name].size)
-            raise ValueError(
-                f"The trace would hold {values:,} numbers, and the limit is {MAX_VALUES:,}. Take fewer "
-                f"draws, or drop large Deterministics: the largest variable is {largest!r}."
-            )
+        check_trace_size({name: value.size for name, value in self._examples.items()}, draws)
 
     def __call__(self, positions: NDArray, names: list[str]) -> Arrays:
         """``names``, either ``free`` or ``every``, at positions shaped (chain, draw, element)."""

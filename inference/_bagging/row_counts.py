@@ -27,7 +27,7 @@ def sealed(counts: ArrayLike) -> Counts:
 
 
 class RowCountsRV(RandomVariable):
-    """One resample. The parameter, a vector of ones, gives the number of rows."""
+    """One resample. The parameter is the rows' own weights, which the counts multiply."""
 
     name = "row_counts"
     signature = "(rows)->(rows)"
@@ -39,8 +39,10 @@ class RowCountsRV(RandomVariable):
         super().__init__(**kwargs)
         self.resampling = resampling
 
-    def rng_fn(self, rng: np.random.Generator, ones: Counts, size: Any) -> Counts:
-        return sealed(self.resampling.draw(rng, len(ones)))
+    def rng_fn(self, rng: np.random.Generator, weights: Counts, size: Any) -> Counts:
+        weights = np.asarray(weights, dtype=np.float64)
+        self.resampling.check(weights)
+        return sealed(self.resampling.draw(rng, weights))
 
 
 class _NotInferred(CheckAndRaise):
@@ -60,7 +62,7 @@ def _row_counts_logp(op: RowCountsRV, values: list[TensorVariable], *_: Any, **_
 
 @_support_point.register(RowCountsRV)
 def _row_counts_support_point(op: RowCountsRV, variable: TensorVariable, *inputs: Any) -> TensorVariable:
-    return inputs[-1]
+    return pt.ones_like(inputs[-1], dtype="float64")
 
 
 def find_row_counts(model: pm.Model) -> TensorVariable | None:

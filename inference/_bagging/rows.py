@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pymc as pm
 from pymc.pytensorf import find_rng_nodes
 from pytensor.tensor import TensorVariable
 
-from bmc_ppl.inference._core import current_value
+from bmc_ppl.inference._core import current_value, parents
 from bmc_ppl.models._core import unweighted
+
+from .schemes import Counts
 
 
 def row_axes(model: pm.Model, dim: str | int | None, fixed: Collection[str]) -> tuple[dict[str, int], int]:
@@ -35,6 +38,30 @@ def row_axes(model: pm.Model, dim: str | int | None, fixed: Collection[str]) -> 
             "Leave some as they are with `fixed=`, or join them into one variable."
         )
     return axes, lengths[observed[0].name]
+
+
+def own_weights(model: pm.Model, axes: dict[str, int], rows: int) -> tuple[dict[str, list[int]], Counts]:
+    """Which of each variable's `unweighted` factors are numbers of rows, by place, and their product.
+
+    A factor that is inferred, or that varies within a row, only multiplies the log likelihood.
+    """
+    places: dict[str, list[int]] = {name: [] for name in axes}
+    weights = {name: np.ones(rows) for name in axes}
+    for name, axis in axes.items():
+        later_axes = model[name].ndim - model[name].owner.op.ndim_supp - axis - 1
+        for place, factor in enumerate(unweighted(model[name])[1]):
+            if not parents(model, [factor]):
+                value = current_value(factor)
+                if value.size == rows and value.shape[-1 - later_axes :] == (rows, *[1] * later_axes):
+                    places[name].append(place)
+                    weights[name] *= value.ravel()
+    first, *others = axes
+    if different := [name for name in others if not np.array_equal(weights[name], weights[first])]:
+        raise ValueError(
+            f"{first!r} and {different[0]!r} give their rows different weights, so they do not have the same "
+            "rows to resample. Give both the same `row_weights`, or leave one as it is with `fixed=`."
+        )
+    return places, weights[first]
 
 
 def _terms_shape(model: pm.Model, rv: TensorVariable, alone: bool) -> tuple[int, ...]:

@@ -1,4 +1,8 @@
-"""Resampling schemes: how many times each row counts."""
+"""Resampling schemes: how many times each row counts.
+
+A row's own weight is a number of rows. One of weight 3 is resampled as three rows are, and its count is the
+mean of theirs, so that count x weight is how often it was drawn.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,18 +15,22 @@ from numpy.typing import ArrayLike, NDArray
 
 type Counts = NDArray[np.float64]
 
-
-def _with_replacement(rng: np.random.Generator, units: int, picks: int) -> Counts:
-    return rng.multinomial(picks, np.full(units, 1 / units)).astype(np.float64)
-
-
-def _dirichlet(rng: np.random.Generator, units: int, picks: int) -> Counts:
-    # This concentration matches the multinomial's variance. It is flat when picks equals units.
-    return picks * rng.dirichlet(np.full(units, picks / units))
+MAX_WEIGHT = 2**53
+MAX_ROWS_IN_BLOCKS = 50_000_000
 
 
-# Each shares `picks` among `units`, exchangeably.
-SCHEMES: dict[str, Callable[[np.random.Generator, int, int], Counts]] = {
+def _with_replacement(rng: np.random.Generator, weights: Counts, picks: float) -> Counts:
+    whole = max(1, round(picks))
+    return rng.multinomial(whole, weights / weights.sum()) * (picks / whole)
+
+
+def _dirichlet(rng: np.random.Generator, weights: Counts, picks: float) -> Counts:
+    # This concentration matches the multinomial's variance. It is the weights when picks is their sum.
+    return picks * rng.dirichlet(weights * (picks / weights.sum()))
+
+
+# Each shares `picks` among units, in proportion to their positive weights on average.
+SCHEMES: dict[str, Callable[[np.random.Generator, Counts, float], Counts]] = {
     "bootstrap": _with_replacement,
     "bayesian": _dirichlet,
 }
@@ -34,7 +42,7 @@ class Resampling:
 
     Examples
     --------
-    >>> Resampling("bayesian").draw(np.random.default_rng(0), rows=50).sum().round()
+    >>> Resampling("bayesian").draw(np.random.default_rng(0), np.ones(50)).sum().round()
     np.float64(50.0)
     """
 
@@ -72,37 +80,51 @@ class Resampling:
             raise ValueError(f"`groups` has a missing label at row {codes.argmin()}.")
         return codes
 
-    def units(self, rows: int) -> int:
-        """How many things there are to pick from: groups, or else rows. Raises if ``rows`` does not suit."""
-        units = rows
-        if self.groups is not None:
-            if len(self._group_of_row) != rows:
-                raise ValueError(f"`groups` has {len(self._group_of_row)} labels, but there are {rows} rows.")
-            units = int(self._group_of_row.max(initial=-1)) + 1
-        if units < 2 and (self.groups is not None or not rows):
-            raise ValueError(f"There is nothing to resample: the data has {rows} rows in {units} groups.")
-        if self.block is not None and self.block >= rows:
-            raise ValueError(f"`block` must be shorter than the {rows} rows, not {self.block}.")
-        return units
+    def check(self, weights: Counts) -> None:
+        """Raise unless rows of these weights can be resampled."""
+        rows, total = len(weights), weights.sum()
+        if self.groups is not None and len(self._group_of_row) != rows:
+            raise ValueError(f"`groups` has {len(self._group_of_row)} labels, but there are {rows} rows.")
+        units = np.count_nonzero(self._units(weights))
+        if units < (1 if self.groups is None else 2):
+            raise ValueError(f"There is nothing to resample: the data has {total:g} rows in {units} groups.")
+        if self.block is not None and self.block >= round(total):
+            raise ValueError(f"`block` must be shorter than the {total:g} rows, not {self.block}.")
+        if total > (limit := MAX_WEIGHT if self.block is None else max(rows, MAX_ROWS_IN_BLOCKS)):
+            raise ValueError(
+                f"The rows' weights count as {total:.3g} rows to resample; the limit is {limit:,}. "
+                "Weights are counts: if yours are only relative, divide them by their mean."
+            )
 
-    def expected_count(self, rows: int) -> float:
+    def _units(self, weights: Counts) -> Counts:
+        """The weights of the things to pick from: rows, or groups, which count once unless they are empty."""
+        return weights if self.groups is None else np.sign(np.bincount(self._group_of_row, weights))
+
+    def expected_count(self, weights: Counts) -> float:
         """The mean of every row's count."""
-        return 1.0 if self.size is None else self.size / self.units(rows)
+        return 1.0 if self.size is None else self.size / self._units(weights).sum()
 
-    def draw(self, rng: np.random.Generator, rows: int) -> Counts:
+    def draw(self, rng: np.random.Generator, weights: Counts) -> Counts:
         """One resample, as a count for each row."""
-        share = SCHEMES[self.scheme]
-        units = self.units(rows)
-        picks = self.size or units
-        if self.block is None:
-            counts = share(rng, units, picks)
-            return counts if self.groups is None else counts[self._group_of_row]
-        # Blocks wrap round the end, so that the first and last rows count as often as the rest.
-        counts = np.zeros(rows)
-        whole, left_over = divmod(picks, self.block)
-        for blocks, length in ((whole, self.block), (1, left_over)):
+        if self.block is not None:
+            return self._draw_blocks(rng, weights, self.block)
+        units = self._units(weights)
+        counts, present = np.zeros(len(units)), units > 0
+        counts[present] = SCHEMES[self.scheme](rng, units[present], self.size or units.sum()) / units[present]
+        return counts if self.groups is None else counts[self._group_of_row]
+
+    def _draw_blocks(self, rng: np.random.Generator, weights: Counts, block: int) -> Counts:
+        """Blocks wrap round the end, so that the first and last rows count as often as the rest."""
+        edges = np.concatenate([[0], weights.cumsum()])
+        slots = round(edges[-1])
+        covered = np.zeros(slots)
+        whole, left_over = divmod(self.size or slots, block)
+        for blocks, length in ((whole, block), (1, left_over)):
             if blocks and length:
-                starts = share(rng, rows, blocks)
+                starts = SCHEMES[self.scheme](rng, np.ones(slots), blocks)
                 running = np.concatenate([starts[-length:], starts]).cumsum()
-                counts += running[length:] - running[:rows]
-        return counts
+                covered += running[length:] - running[:slots]
+        # Each row takes up as many successive slots as its weight.
+        edges *= slots / edges[-1]
+        drawn = np.diff(np.interp(edges, np.arange(slots + 1), np.concatenate([[0], covered.cumsum()])))
+        return np.divide(drawn, np.diff(edges), out=np.zeros(len(weights)), where=np.diff(edges) > 0)

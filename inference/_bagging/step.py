@@ -10,12 +10,9 @@ from pymc.step_methods.compound import BlockedStep, StepMethodState
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from .cycles import Cycles, autocorrelation_time, check_cycles
-from .row_counts import find_row_counts, sealed
-
-# Every draw is kept, and the first autocorrelation time after a resample is off by about a quarter.
-AUTOCORRELATION_TIMES_PER_RESAMPLE = 5
-MIN_RESAMPLES = 10
+from .cycles import Cycles, check_cycles, cycles_keeping_every_draw
+from .row_counts import find_row_counts
+from .schedule import Resamples, settling
 
 
 def _counts_of(model: pm.Model) -> TensorVariable:
@@ -39,8 +36,8 @@ class BootstrapStep(BlockedStep):
         Not needed: the step finds the counts itself.
     cycles
         Draws between resamples. 1 is Lee's algorithm, whose spread depends on the other steps.
-        ``"auto"`` takes five autocorrelation times of the slowest variable, measured while the chain
-        settles, and at most a tenth of the draws.
+        ``"auto"`` takes as many as `sample_bagged` would, measured while the chain settles. It takes more in
+        a chain of over 250 draws, and at most a tenth of the draws.
     model
         Default: the model of the enclosing ``with`` block.
     rng
@@ -87,12 +84,13 @@ class BootstrapStep(BlockedStep):
         if vars is not None and get_value_vars_from_user_vars(vars, model) != self.vars:
             raise ValueError(f"BootstrapStep redraws {counts.name!r} and nothing else, not {vars}.")
         self.cycles = cycles
-        self._resampling = counts.owner.op.resampling
+        self._counts = counts
         self.setup_chain(get_random_generator(rng), tune=0, draws=0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
-        self._settling, self._draws = tune // 2, draws
+        self._data = Resamples.of(self._counts, self.rng)
+        self._settling, self._draws = settling(tune), draws
         self._iteration = self._resample = self._cycles = 0
         self._positions: list[NDArray] = []
 
@@ -102,23 +100,24 @@ class BootstrapStep(BlockedStep):
         since_settling = self._iteration - self._settling
         self._iteration += 1
         if since_settling < 0:
-            counts = sealed(np.full(len(counts), self._resampling.expected_count(len(counts))))
+            counts = self._data.unresampled()
             if self.cycles == "auto" and 2 * self._iteration > self._settling:
                 others = [np.ravel(value) for key, value in point.items() if key != name]
                 self._positions.append(np.concatenate(others, dtype=float))
         else:
             self._cycles = self._cycles or self._choose_cycles()
             if since_settling % self._cycles == 0:
-                counts = sealed(self._resampling.draw(self.rng, len(counts)))
+                counts = self._data.draw()
                 self._resample += 1
-        stats = {"resample": self._resample, "cycles": self._cycles, "mean_count": counts.mean()}
+        stats = {
+            "resample": self._resample,
+            "cycles": self._cycles,
+            "mean_count": self._data.mean_count(counts),
+        }
         return {**point, name: counts}, [stats]
 
     def _choose_cycles(self) -> int:
         if self.cycles != "auto":
             return self.cycles
-        time = autocorrelation_time(np.array(self._positions, ndmin=3))
-        self._positions = []
-        wanted = round(AUTOCORRELATION_TIMES_PER_RESAMPLE * max(time, 1))
-        # Where the cap binds, the effective sample size is low enough for PyMC to warn.
-        return max(1, min(wanted, self._draws // MIN_RESAMPLES)) if self._draws else wanted
+        positions, self._positions = np.array(self._positions, ndmin=3), []
+        return cycles_keeping_every_draw(positions, self._draws)

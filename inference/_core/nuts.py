@@ -20,6 +20,7 @@ type Density = Callable[[Vector, Vector, Vector], tuple[Vector]]
 MAX_DEPTH = 10
 MAX_ENERGY_ERROR = 1000.0
 STEP_JITTER = 0.2
+POOR_ACCEPTANCE = 0.6
 # Of a draw: its log density, its last transition's acceptance rate and divergence, and all its steps.
 LP, ACCEPTANCE, DIVERGING, STEPS = STATS = tuple(range(4))
 POSITION, MOMENTUM, FORCE = range(3)
@@ -154,6 +155,9 @@ def advance(
 
     The metric's square root is ``scale[:, None] * mixing``, with ``mixing`` symmetric. A resample that
     rules out the position restarts from ``refuge``. Returns each draw's position, gradient and ``STATS``.
+
+    Among several resamples, some are too narrow for the step size. There it shrinks after each poor
+    transition in the first half of a draw's cycles, and is fixed for the rest.
     """
     size = len(position)
     positions, gradients = np.zeros((draws, size)), np.zeros((draws, size))
@@ -166,11 +170,13 @@ def advance(
         if not np.isfinite(value[0]):
             copy(refuge, position)
             value = density(position, resample, data)[0]
-        stat = stats[draw]
-        for _ in range(cycles):
+        stat, step = stats[draw], step_size
+        for cycle in range(cycles):
             value, accepted, steps, diverged = _transition(
-                density, resample, data, position, value, step_size, scale, mixing, rng, work
+                density, resample, data, position, value, step, scale, mixing, rng, work
             )
+            if len(counts) > 1 and cycle < cycles // 2 and (diverged or accepted < POOR_ACCEPTANCE):
+                step *= 0.5 if diverged else 0.8
             stat[LP], stat[ACCEPTANCE], stat[DIVERGING] = value[0], accepted, diverged
             stat[STEPS] += steps
         copy(position, positions[draw])

@@ -1,4 +1,4 @@
-from .bagging import sample_bagged_network as sample_bagged_network
+from .bagging import recognise_bagged as recognise_bagged
 from .problem import curves as curves
 from .problem import design as design
 from .sampler import recognise as recognise

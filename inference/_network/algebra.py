@@ -1,29 +1,27 @@
 """The network's density with its output weights integrated out, and its gradient.
 
-Rows come in chunks, shaped (chunks, ..., CHUNK_ROWS), in single or double precision. Everything follows from
-the Gram matrix of the *features*: a constant, each node's activation and the target, scaled by each row's
-precision.
+Rows come in chunks that fit the cache, shaped (chunks, ..., rows), in single or double precision. Everything
+follows from the Gram matrix of the *features*: a constant, each node's activation and the target, scaled by
+each row's precision.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import OPTIONS, compiled
-
-from .lanes import load, store, total
+from bmc_ppl.models._network import activation
 
 type Floats = NDArray[np.float64]
 
-inlined = njit(**OPTIONS, forceinline=True)
 # Numba optimises a function again inside each level of its callers, so moves are pasted into the cycle.
 move = njit(**OPTIONS, inline="always")
 
-CHUNK_ROWS = 32
-REGISTER_ROWS = 8
-CACHED_CHUNKS = 16
+MAX_CHUNK_ROWS = 512
+# A chunk is padded to a multiple of this, so that loops over it are whole vectors.
+VECTOR_ROWS = 32
 
 
 class Target(NamedTuple):
@@ -50,74 +48,56 @@ class Workspace(NamedTuple):
 
 def in_chunks(values: Floats) -> Floats:
     """Pad (rows, ...) with zeros, and rearrange it as (chunks, ..., rows of a chunk)."""
-    chunks = max(1, -(-len(values) // CHUNK_ROWS))
-    padded = np.zeros((chunks * CHUNK_ROWS, *values.shape[1:]))
+    chunks = max(1, -(-len(values) // MAX_CHUNK_ROWS))
+    rows = VECTOR_ROWS * max(1, -(-len(values) // (chunks * VECTOR_ROWS)))
+    padded = np.zeros((chunks * rows, *values.shape[1:]))
     padded[: len(values)] = values
-    return np.ascontiguousarray(padded.reshape(chunks, CHUNK_ROWS, *values.shape[1:]).swapaxes(1, -1))
+    return np.ascontiguousarray(padded.reshape(chunks, rows, *values.shape[1:]).swapaxes(1, -1))
 
 
-@inlined
-def activation(z: Any) -> Any:
-    """``logistic(z) - 1/2`` of lanes: to within 1e-14 in double precision, and 1e-6 in single.
-
-    ``exp(z)`` is a (4, 4) Padé approximant of ``exp(z / 2 ** squarings)``, squared that many times.
-    """
-    squarings = 5 if z.itemsize == 8 else 2
-    unit, limit = 1 / (1 << squarings), 8.0 * squarings
-    z = min(max(z, -limit), limit)
-    square = z * z
-    even = 1.0 + square * (unit**2 * 3 / 28 + square * (unit**4 / 1680))
-    odd = z * (unit / 2 + square * (unit**3 / 84))
-    above, below = even + odd, even - odd
-    for _ in range(squarings):
-        above, below = above * above, below * below
-    return above / (above + below) - 0.5
-
-
-@inlined
-def combine(weights: Floats, which: int, values: Floats, chunk: int) -> Any:
-    """``weights[which] @ values[chunk]``, as lanes."""
-    result = weights[which, 0] * load(values, (chunk, 0, 0), CHUNK_ROWS)
-    for k in range(1, values.shape[1]):
-        result = result + weights[which, k] * load(values, (chunk, k, 0), CHUNK_ROWS)
-    return result
+@compiled
+def combine(weights: Floats, values: Floats, result: Floats) -> None:
+    """Write ``weights @ values``, four lines of ``values`` at a time. BLAS is slower on matrices so flat."""
+    last, zero = len(values) - 1, values.dtype.type(0)
+    for i in range(len(weights)):
+        for k0 in range(0, len(values), 4):
+            k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
+            w0, w1 = weights[i, k0], weights[i, k1] if k1 > k0 else zero
+            w2, w3 = weights[i, k2] if k2 > k1 else zero, weights[i, k3] if k3 > k2 else zero
+            for row in range(values.shape[1]):
+                part = (
+                    w0 * values[k0, row] + w1 * values[k1, row] + w2 * values[k2, row] + w3 * values[k3, row]
+                )
+                result[i, row] = result[i, row] + part if k0 else part
 
 
 @compiled
 def products(a: Floats, b: Floats, result: Floats) -> None:
-    """Write the sum of ``a[chunk] @ b[chunk].T``, in blocks of 3 x 3 that stay in registers."""
+    """Write the sum of ``a[chunk] @ b[chunk].T``, in blocks of 3 x 3 whose sums stay in registers.
+
+    Past the end, the last line is repeated.
+    """
     (height, width), symmetric = result.shape, a is b
     result.fill(0.0)
-    zero = load(a, (0, 0, 0), REGISTER_ROWS) * 0.0
-    for first in range(0, len(a), CACHED_CHUNKS):
-        for i in range(0, height, 3):
-            for j in range(0, i + 1 if symmetric else width, 3):
-                s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = zero
-                for chunk in range(first, min(first + CACHED_CHUNKS, len(a))):
-                    for row in range(0, CHUNK_ROWS, REGISTER_ROWS):
-                        a0, a1, a2 = _three(a, chunk, i, row)
-                        b0, b1, b2 = _three(b, chunk, j, row)
-                        s00, s01, s02 = s00 + a0 * b0, s01 + a0 * b1, s02 + a0 * b2
-                        s10, s11, s12 = s10 + a1 * b0, s11 + a1 * b1, s12 + a1 * b2
-                        s20, s21, s22 = s20 + a2 * b0, s21 + a2 * b1, s22 + a2 * b2
+    for chunk in range(len(a)):
+        for i0 in range(0, height, 3):
+            i1, i2 = min(i0 + 1, height - 1), min(i0 + 2, height - 1)
+            for j0 in range(0, i0 + 1 if symmetric else width, 3):
+                j1, j2 = min(j0 + 1, width - 1), min(j0 + 2, width - 1)
+                s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = a.dtype.type(0)
+                for row in range(a.shape[2]):
+                    a0, a1, a2 = a[chunk, i0, row], a[chunk, i1, row], a[chunk, i2, row]
+                    b0, b1, b2 = b[chunk, j0, row], b[chunk, j1, row], b[chunk, j2, row]
+                    s00, s01, s02 = s00 + a0 * b0, s01 + a0 * b1, s02 + a0 * b2
+                    s10, s11, s12 = s10 + a1 * b0, s11 + a1 * b1, s12 + a1 * b2
+                    s20, s21, s22 = s20 + a2 * b0, s21 + a2 * b1, s22 + a2 * b2
                 sums = (s00, s01, s02, s10, s11, s12, s20, s21, s22)
-                for down in range(min(3, height - i)):
-                    for across in range(min(3, width - j)):
-                        result[i + down, j + across] += total(sums[3 * down + across])
+                for down in range(min(3, height - i0)):
+                    for across in range(min(3, width - j0)):
+                        result[i0 + down, j0 + across] += sums[3 * down + across]
     for i in range(height if symmetric else 0):
         for j in range(i):
             result[j, i] = result[i, j]
-
-
-@inlined
-def _three(values: Floats, chunk: int, k: int, row: int) -> Any:
-    """Past the end, the last is repeated."""
-    last = values.shape[1] - 1
-    return (
-        load(values, (chunk, k, row), REGISTER_ROWS),
-        load(values, (chunk, min(k + 1, last), row), REGISTER_ROWS),
-        load(values, (chunk, min(k + 2, last), row), REGISTER_ROWS),
-    )
 
 
 @compiled
@@ -126,16 +106,18 @@ def add_curves(x: Floats, hidden: Floats, output: Floats, curves: Floats) -> Non
 
     ``hidden`` is (draws x nodes, terms), and ``output`` is (draws, nodes + 1).
     """
-    nodes = output.shape[1] - 1
-    for first in range(0, len(x), CACHED_CHUNKS):
+    nodes, rows = output.shape[1] - 1, x.shape[2]
+    inputs = np.empty((nodes, rows))
+    for chunk in range(len(x)):
         for draw in range(len(output)):
-            curve = min(draw, len(curves) - 1)
-            for chunk in range(first, min(first + CACHED_CHUNKS, len(x))):
-                values = load(curves, (curve, chunk, 0), CHUNK_ROWS) + output[draw, 0]
-                for node in range(nodes):
-                    z = combine(hidden, draw * nodes + node, x, chunk)
-                    values = values + output[draw, node + 1] * activation(z)
-                store(curves, (curve, chunk, 0), values)
+            combine(hidden[draw * nodes : (draw + 1) * nodes], x[chunk], inputs)
+            curve, intercept = min(draw, len(curves) - 1), output[draw, 0]
+            for row in range(rows):
+                curves[curve, chunk, row] += intercept
+            for node in range(nodes):
+                weight = output[draw, node + 1]
+                for row in range(rows):
+                    curves[curve, chunk, row] += weight * activation(inputs[node, row])
 
 
 @compiled
@@ -148,17 +130,17 @@ def new_workspace(x: Floats, nodes: int) -> Workspace:
 @compiled
 def fill_features(x: Floats, y: Floats, root_precision: Floats, hidden: Floats, work: Workspace) -> None:
     features, slopes, gram = work
-    nodes, weights = len(hidden), hidden.astype(x.dtype)
+    nodes, weights, quarter = len(hidden), hidden.astype(x.dtype), x.dtype.type(0.25)
     for chunk in range(len(x)):
-        root = load(root_precision, (chunk, 0), CHUNK_ROWS)
-        store(features, (chunk, 0, 0), root)
-        store(features, (chunk, nodes + 1, 0), root * load(y, (chunk, 0), CHUNK_ROWS))
+        combine(weights, x[chunk], slopes[chunk])
+        for row in range(x.shape[2]):
+            features[chunk, 0, row] = root_precision[chunk, row]
+            features[chunk, nodes + 1, row] = root_precision[chunk, row] * y[chunk, row]
         for node in range(nodes):
-            store(slopes, (chunk, node, 0), combine(weights, node, x, chunk))
-        for node in range(nodes):
-            value = activation(load(slopes, (chunk, node, 0), CHUNK_ROWS))
-            store(features, (chunk, node + 1, 0), root * value)
-            store(slopes, (chunk, node, 0), root * (0.25 - value * value))
+            for row in range(x.shape[2]):
+                value, root = activation(slopes[chunk, node, row]), root_precision[chunk, row]
+                features[chunk, node + 1, row] = root * value
+                slopes[chunk, node, row] = root * (quarter - value * value)
     products(features, features, gram)
 
 
@@ -220,8 +202,10 @@ def fill_gradient(x: Floats, work: Workspace, gradient: Floats) -> None:
         for k in range(target):
             mixing[node, k] = mean * gram[target, k] - gram[node + 1, k]
         mixing[node, target] = -mean
+    pulls = np.empty(slopes.shape[1:], x.dtype)
     for chunk in range(len(x)):
+        combine(mixing, features[chunk], pulls)
         for node in range(nodes):
-            pull = combine(mixing, node, features, chunk) * load(slopes, (chunk, node, 0), CHUNK_ROWS)
-            store(slopes, (chunk, node, 0), pull)
+            for row in range(x.shape[2]):
+                slopes[chunk, node, row] *= pulls[node, row]
     products(slopes, x, gradient)

@@ -1,136 +1,151 @@
-"""Bagging during MCMC on the network's compiled kernel (Lee, section 3)."""
+"""The network's kernel as a chain of `sample_bagged` (Lee, section 3), and how it chooses its cycles."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
-import joblib
 import numpy as np
 import pymc as pm
 import xarray as xr
 from arviz_stats.base import array_stats
-from pymc.util import get_random_generator
-from rich.progress import Progress
+from numpy.typing import NDArray
 
-from bmc_ppl.inference._bagging import MIN_CYCLES, Cycles, Resampling, check_cycles, cycles_to_forget
-from bmc_ppl.inference._core import (
-    build_trace,
-    call_on_chain,
-    check_run_lengths,
-    one_blas_thread,
-    warn_if_unconverged,
+from bmc_ppl.inference._bagging import (
+    MIN_CYCLES,
+    BaggedChain,
+    BaggedSampler,
+    Chains,
+    Resamples,
+    Run,
+    check_trace_size,
+    cycles_to_forget,
+    find_row_counts,
+    settling,
 )
+from bmc_ppl.inference._core import Arrays
 
-from .algebra import Floats, Target
+from .algebra import Floats
 from .chain import Chain
-from .problem import Problem
+from .kernel import State
+from .out_of_bag import out_of_bag, out_of_bag_sums
+from .problem import UNSCALED, Problem, curves
 from .sampler import NetworkSampler, recognise
 
-TUNING_CYCLES_PER_RESAMPLE = 10
-PILOT_CYCLES = 150
-MAX_AUTO_CYCLES = 12
-# Resampling costs time for each copy of a weighted row, so those are limited.
-MAX_COPIES = 1_000_000
-MAX_COPIES_A_ROW = 100
-# Chains come back this often, which moves the progress bar and lets an interrupt through.
-ROUNDS = 5
+# Long enough to tune to a resample that has been fitted, whose noise may be a tenth of a new one's.
+CYCLES_WHILE_TUNING = 50
+# These shed the misfit of a new resample at the same rate, however long their trajectories. Whatever takes
+# longer is travel along the posterior's ridges, so later cycles have long ones.
+COOLING_CYCLES = 12
+MAX_AUTO_CYCLES = 90
+PILOT_RESAMPLES = 64
+# How far the log of the squared residuals may still move when the cycles are doubled.
+DRIFT = 0.07
 
 
-class BaggedNetworkChain:
-    """A chain with all that it needs, so that joblib can send it anywhere."""
+class BaggedNetworkChain(BaggedChain):
+    """A position is a row of the record of `run_cycles`."""
 
-    def __init__(self, problem: Problem, resampling: Resampling, rng: np.random.Generator, tune: int) -> None:
-        self.problem, self.resampling = problem, resampling
-        self.chain, self.state = Chain(rng, tune), problem.start(rng)
+    def __init__(self, data: Resamples, problem: Problem) -> None:
+        super().__init__(data)
+        self.problem, self.state = problem, problem.start(self.rng)
+        self.pilots: list[tuple[Floats, State]] = []
+        self.out_of_bag = np.zeros((4, len(problem.x)))
 
-    def settle(self, pilot: bool) -> float | None:
-        """Tune on the data, then on resamples. A pilot gives the correlation that ``MIN_CYCLES`` leave."""
-        resamples = self.chain.tune // 2 // TUNING_CYCLES_PER_RESAMPLE
-        plain = self.chain.tune - resamples * TUNING_CYCLES_PER_RESAMPLE
-        self.chain.advance(self.problem.target(), self.state, plain)
-        self.draw(resamples, TUNING_CYCLES_PER_RESAMPLE)
-        if not pilot:
-            return None
-        record = self.chain.advance(self._resample(), self.state, MAX_AUTO_CYCLES + PILOT_CYCLES)
-        (hidden, output, *_), _ = self.problem.read(record[MAX_AUTO_CYCLES:])
-        predictions = self.problem.monitored_curves(hidden, output).T
-        return float(array_stats.autocorr(predictions)[:, MIN_CYCLES].mean())
+    def warm_up(self, tune: int) -> None:
+        self.chain = Chain(self.rng, tune)
+        self.chain.advance(self.problem.target(self.data.unresampled()), self.state, settling(tune))
+        state = deepcopy(self.state)
+        for counts, cycles in self.data.for_tuning(tune, CYCLES_WHILE_TUNING):
+            self.chain.advance(self.problem.target(counts), state, cycles)
 
-    def draw(self, draws: int, cycles: int) -> list[Floats]:
-        """The record of the last cycle on each of ``draws`` resamples."""
-        return [self.chain.advance(self._resample(), self.state, cycles)[-1].copy() for _ in range(draws)]
+    def run(self, counts: NDArray, draws: int, cycles: int) -> tuple[NDArray, Arrays]:
+        self.pilots = []
+        if len(counts) < draws:  # The data as they are.
+            record = self.chain.advance(self.problem.target(counts[0]), self.state, draws)
+        else:
+            record = np.array([self._hold(each, self.state, 0, cycles)[-1].copy() for each in counts])
+            self.out_of_bag += out_of_bag_sums(self.problem, counts, record)
+        return record, self.problem.read(record)[1]
 
-    def _resample(self) -> Target:
-        """A row of weight 3 is resampled as three rows, and one of weight 2.4 as three of weight 0.8."""
-        weights = self.problem.by_row[1]
-        copies = np.ceil(weights).astype(int)
-        counts = self.resampling.draw(self.chain.rng, int(copies.sum()))
-        totals = np.bincount(np.repeat(np.arange(len(copies)), copies), counts, len(copies))
-        return self.problem.target(totals * weights / np.maximum(copies, 1))
+    def pilot(self, resamples: int, first: int, last: int) -> Floats:
+        """Take some resamples on from their ``first`` cycle to their ``last``.
+
+        Returns the mean log squared residual, which no outlier dominates, as (resample, cycle).
+        """
+        misfits = []
+        for index in range(resamples):
+            if not first:
+                self.pilots.append((self.data.draw(), deepcopy(self.pilots[-1][1] if index else self.state)))
+            counts, state = self.pilots[index]
+            (hidden, output, *_), _ = self.problem.read(self._hold(counts, state, first, last))
+            y, weights = self.problem.by_row[:2]
+            residuals = (
+                y - curves(self.problem.x, h, o, UNSCALED) for h, o in zip(hidden, output, strict=True)
+            )
+            misfits.append([np.average(np.log(r**2 + 1e-300), weights=counts * weights) for r in residuals])
+        return np.array(misfits)
+
+    def _hold(self, counts: Floats, state: State, first: int, last: int) -> Floats:
+        target, cooling = self.problem.target(counts), max(0, min(last, COOLING_CYCLES) - first)
+        record = self.chain.advance(target, state, cooling)
+        return np.vstack([record, self.chain.advance(target, state, last - first - cooling, long=True)])
 
 
-def sample_bagged_network(
-    model: pm.Model,
-    scheme: str,
-    cycles: Cycles,
-    *,
-    draws: int = 300,
-    tune: int | None = None,
-    chains: int = 4,
-    cores: int | None = None,
-    random_seed: Any = None,
-    progressbar: bool = True,
-    compute_convergence_checks: bool = True,
-) -> xr.DataTree:
-    """`sample_bagged` for a model that is one network, with no PyTensor compile.
+class BaggedNetworkSampler(BaggedSampler):
+    default_tune = NetworkSampler.default_tune
+    draws_to_measure = 150
 
-    ``cycles="auto"`` goes by the predictions' mean autocorrelation on one resample. The
-    weights are no guide, because nodes swap roles.
-    """
-    started = time.perf_counter()
-    check_cycles(cycles)
-    resampling = Resampling(scheme)
-    tune = NetworkSampler.default_tune if tune is None else tune
-    check_run_lengths(draws, tune, chains, cores)
-    if (sampler := recognise(model)) is None:
-        raise ValueError("The model is not one network alone. Use `sample_bagged`.")
-    copies = np.ceil(sampler.problem.by_row[1])
-    if (rows := copies.sum()) > (limit := max(MAX_COPIES, MAX_COPIES_A_ROW * len(copies))):
-        raise ValueError(
-            f"The rows' weights count as {rows:,.0f} rows to resample; the limit is {limit:,}. "
-            "Weights are counts: if yours are only relative, divide them by their mean."
+    def __init__(self, plain: NetworkSampler) -> None:
+        self.plain, self.problem = plain, plain.problem
+
+    def chain(self, data: Resamples) -> BaggedChain:
+        return BaggedNetworkChain(data, self.problem)
+
+    def read(self, positions: NDArray, deterministics: bool) -> Arrays:
+        return dict(zip(self.plain.names, self.problem.read(positions)[0], strict=True))
+
+    def monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        return self.plain.monitored(posterior)
+
+    def choose_cycles(self, unbagged: NDArray, chains: Chains, draws: int) -> tuple[int, bool]:
+        """Start from the predictions' autocorrelation, and take more until twice as many fit no better.
+
+        A resample has fewer distinct rows than the data, and a network that can nearly pass through them is
+        slow to find out how. The data as they are do not show that, so it is measured on pilot resamples.
+        """
+        predictions = self.problem.monitored_curves(*self.problem.read(unbagged)[0][:2])
+        correlation = array_stats.autocorr(predictions.swapaxes(1, 2))[..., MIN_CYCLES].mean()
+        # A chain first sheds the energy that a new resample gives it, and only then forgets.
+        cycles = min(COOLING_CYCLES, 2 * cycles_to_forget(np.nan_to_num(correlation), MIN_CYCLES))
+        resamples = max(2, min(PILOT_RESAMPLES // len(chains.states), draws // 4))
+        misfits = np.empty((resamples * len(chains.states), 0))
+        while True:
+            more = chains(BaggedNetworkChain.pilot, resamples, misfits.shape[1], 2 * cycles)
+            misfits = np.hstack([misfits, np.vstack(more)])
+            reach = max(1, cycles // 8)
+            early, late = misfits[:, cycles - 1 - reach : cycles + reach], misfits[:, -(cycles // 2) :]
+            drifts = early.mean(axis=1) - late.mean(axis=1)
+            enough = abs(drifts.mean()) < max(DRIFT, 2 * drifts.std(ddof=1) / np.sqrt(len(drifts)))
+            if enough or cycles == MAX_AUTO_CYCLES:
+                return cycles, bool(enough)
+            cycles = min(MAX_AUTO_CYCLES, cycles * 3 // 2)
+
+    def groups(self, chains: Sequence[Any]) -> dict[str, xr.Dataset]:
+        sums = np.sum([chain.out_of_bag for chain in chains], axis=0)
+        return (
+            {"out_of_bag": out_of_bag(self.problem, sums)}
+            if sums[0, self.problem.by_row[1] > 0].any()
+            else {}
         )
-    rngs = get_random_generator(random_seed).spawn(chains)
-    states = [BaggedNetworkChain(sampler.problem, resampling, rng, tune) for rng in rngs]
-    lengths = [len(part) for part in np.array_split(range(draws), min(ROUNDS, draws))]
 
-    with (
-        one_blas_thread(),  # Threads restore the limit in any order, so it is held around them all.
-        joblib.Parallel(cores or joblib.cpu_count(), prefer="threads") as parallel,
-        Progress(disable=not progressbar) as progress,
-    ):
-        task = progress.add_task(f"Bagging {chains} chains", total=1 + len(lengths))
+    def carried_over(self, positions: NDArray) -> float:
+        """Nodes keep their roles for far longer than predictions need to forget, so weights are no guide."""
+        return 0.0
 
-        def on_every_chain(method: Callable, *arguments: Any) -> np.ndarray:
-            calls = (joblib.delayed(call_on_chain)(state, method, arguments) for state in states)
-            states[:], results = zip(*parallel(calls), strict=True)
-            progress.advance(task)
-            return np.array(results)
 
-        correlations = on_every_chain(BaggedNetworkChain.settle, cycles == "auto")
-        if cycles == "auto":
-            # A chain first sheds the energy that a new resample gives it, and only then forgets.
-            cycles = min(MAX_AUTO_CYCLES, 2 * cycles_to_forget(correlations.mean(), MIN_CYCLES))
-        record = np.concatenate([on_every_chain(BaggedNetworkChain.draw, n, cycles) for n in lengths], axis=1)
-
-    values, stats = sampler.problem.read(record)
-    attrs = {
-        "bagged": str(resampling),
-        "cycles": cycles,
-        "tuning_steps": tune,
-        "sampling_time": time.perf_counter() - started,
-    }
-    trace = build_trace(model, dict(zip(sampler.names, values, strict=True)), stats, attrs)
-    if compute_convergence_checks:
-        warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()))
-    return trace
+def recognise_bagged(model: pm.Model, run: Run) -> BaggedNetworkSampler | None:
+    """The sampler for a bagged model that is one network and nothing else."""
+    if (plain := recognise(model, find_row_counts(model))) is None:
+        return None
+    check_trace_size({plain.names[0]: plain.problem.hidden_precision.size}, run.chains * run.draws)
+    return BaggedNetworkSampler(plain)

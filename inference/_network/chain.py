@@ -13,6 +13,7 @@ MAX_STEPS = 64
 # Both suit this many rows. Beyond it they grow with the root of the rows, up to a factor.
 USUAL_ROWS = 500
 MAX_STRETCH = 2
+LONG_STEPS = 256
 ANNEALED_SHARE = 0.3
 FIRST_ANNEALED_ROWS = 20
 
@@ -31,8 +32,8 @@ class Chain:
         self._mass = np.zeros(())
         self._node_acceptance = 1.0
 
-    def advance(self, target: Target, state: State, cycles: int) -> Floats:
-        """Move ``state``, and return the record of `run_cycles`."""
+    def advance(self, target: Target, state: State, cycles: int, long: bool = False) -> Floats:
+        """Move ``state``, and return the record of `run_cycles`. ``long`` lengthens the trajectories."""
         if self.leapfrog is None:
             self.leapfrog = _leapfrog(np.diag(target.hidden_precision.mean(axis=0)), 0.1, MAX_STEPS)
         record = left = np.empty((cycles, state.hidden.size + len(state.output) + 3))
@@ -41,7 +42,8 @@ class Chain:
             self.leapfrog = self._adapt(self._annealed(target), state, self.leapfrog, left[:due])
             left = left[due:]
         if len(left):
-            run_cycles(self.rng, target, state, self.leapfrog, left)
+            steps = min(LONG_STEPS, 4 * self.leapfrog.steps) if long else self.leapfrog.steps
+            run_cycles(self.rng, target, state, self.leapfrog._replace(steps=steps), left)
         return record
 
     def _annealed(self, target: Target) -> Target:

@@ -29,7 +29,7 @@ SMALLEST_NODE_MOVE = 0.03  # as a share of the prior's spread
 
 
 class State(NamedTuple):
-    """Changed in place."""
+    """A chain's position, which every move changes in place."""
 
     hidden: Floats  # (nodes, terms)
     output: Floats  # (nodes + 1,), the intercept first

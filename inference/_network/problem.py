@@ -11,13 +11,15 @@ from .kernel import State
 
 MONITORED_ROWS = 12
 ROWS_WITHOUT_CHUNKS = 4
+UNSCALED = np.array([0.0, 1.0])
 
 
 def design(x: NDArray, x_scaling: Floats) -> Floats:
-    """Scaled rows, after a column of ones."""
+    """Clipped and scaled rows, after a column of ones."""
     x = x[:, None] if x.ndim == 1 else x
     _check_inputs(x_scaling.shape[1], x.shape[1])
-    return np.column_stack([np.ones(len(x)), (x - x_scaling[0]) * x_scaling[1]])
+    centre, factor, low, high = np.asarray(x_scaling, dtype=float)
+    return np.column_stack([np.ones(len(x)), (np.clip(x, low, high) - centre) * factor])
 
 
 def _check_inputs(built_on: int, given: int) -> None:
@@ -92,8 +94,8 @@ class Problem:
         return cls(x, by_row, hidden_precision, output_precision, prior, y_scaling)
 
     def target(self, counts: Floats | None = None) -> Target:
-        """For the kernel, without rows that do not count. ``counts`` replaces the row weights."""
-        counts = self.by_row[1] if counts is None else counts
+        """For the kernel, without rows that do not count. ``counts`` multiply the row weights."""
+        counts = self.by_row[1] if counts is None else counts * self.by_row[1]
         [kept] = counts.nonzero()
         y, _, precision, nu = self.by_row[:, kept]
         x, y, counts, precision, nu = map(in_chunks, (self.x[kept], y, counts[kept], precision, nu))
@@ -116,9 +118,11 @@ class Problem:
             draws.append(record[..., -3] * self.y_scaling[1] ** 2)
         return draws, {"node_acceptance": record[..., -2], "trajectory_acceptance": record[..., -1]}
 
-    def monitored_curves(self, hidden: Floats, output: Floats) -> Floats:
-        """Predictions at a few rows, from the lowest target to the highest."""
+    def monitored_rows(self) -> NDArray[np.intp]:
+        """A few rows, from the lowest target to the highest."""
         [counted] = (self.by_row[1] if self.by_row[1].any() else self.by_row[2]).nonzero()
         ranks = np.unique(np.linspace(0, len(counted) - 1, MONITORED_ROWS).astype(int))
-        rows = counted[np.argsort(self.by_row[0, counted], kind="stable")[ranks]]
-        return curves(self.x[rows], hidden, output, self.y_scaling)
+        return counted[np.argsort(self.by_row[0, counted], kind="stable")[ranks]]
+
+    def monitored_curves(self, hidden: Floats, output: Floats) -> Floats:
+        return curves(self.x[self.monitored_rows()], hidden, output, self.y_scaling)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pytensor.tensor import TensorVariable
 
-from bmc_ppl.inference._core import Block, Sampler, current_value
+from bmc_ppl.inference._core import Block, RandomValueError, Sampler, current_value
 
 from .chain import Chain
 from .graph import find_network
@@ -38,14 +39,21 @@ class NetworkSampler(Sampler):
     def monitored(self, posterior: xr.Dataset) -> xr.Dataset:
         """Predictions and the noise variance. The weights never converge, since nodes swap roles."""
         curves = self.problem.monitored_curves(*(posterior[name].to_numpy() for name in self.names[:2]))
-        return posterior[self.names[2:]].assign(prediction=(("chain", "draw", "row"), curves))
+        rows = {"monitored_row": self.problem.monitored_rows()}
+        return posterior[self.names[2:]].assign(
+            prediction=xr.DataArray(curves, rows, ("chain", "draw", *rows))
+        )
 
 
-def recognise(model: pm.Model) -> NetworkSampler | None:
+def recognise(model: pm.Model, counts: TensorVariable | None = None) -> NetworkSampler | None:
+    """The sampler for a model that is one network, with any ``counts`` of a bagged model left out."""
     if len(model.observed_RVs) != 1 or model.potentials:
         return None
     graph = find_network(model, model.observed_RVs[0])
-    if graph is None or set(model.free_RVs) != set(graph.variables):
+    if graph is None or set(model.free_RVs) - {counts} != set(graph.variables):
         return None
-    problem = Problem.from_arrays([current_value(expression) for expression in graph.inputs])
-    return NetworkSampler(problem, [variable.name for variable in graph.variables])
+    try:
+        arrays = [current_value(expression) for expression in graph.inputs if expression is not counts]
+    except RandomValueError:
+        return None
+    return NetworkSampler(Problem.from_arrays(arrays), [variable.name for variable in graph.variables])

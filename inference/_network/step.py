@@ -109,8 +109,9 @@ class NetworkStep(BlockedStep):
             self._chain = Chain(self.rng, self._tune * self._cycles)
         record = self._chain.advance(target, State(hidden, output, variance), self._cycles)
         values, stats = problem.read(record[-1])
-        values[2:] = [np.asarray(np.log(value)) for value in values[2:]]
-        return {**point, **{v.name: value for v, value in zip(self.vars, values, strict=True)}}, [stats]
+        values[2:] = [np.log(value) for value in values[2:]]
+        moved = {v.name: np.asarray(value, dtype=v.dtype) for v, value in zip(self.vars, values, strict=True)}
+        return {**point, **moved}, [stats]
 
 
 def _choose_network(model: pm.Model, variables: Any) -> NetworkGraph:

@@ -114,7 +114,7 @@ def suits_single_precision(target: Target, root_precision: Floats) -> bool:
 
 @compiled
 def _hamiltonian(target: Target, gram: Floats, position: Floats, momentum: Floats) -> float:
-    """The momentum is whitened. Sweeps ``gram``."""
+    """The total energy, for a whitened momentum. Sweeps ``gram``."""
     twice = 0.0
     for node in range(len(position)):
         for term in range(position.shape[1]):

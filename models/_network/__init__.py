@@ -1,4 +1,8 @@
-"""Lee's Bayesian neural network. `builder` holds the whole model."""
+"""Lee's Bayesian neural network.
+
+`builder` states the model, after the `checks` on its arguments and the `scaling` of its data. `function` is
+the network's op, which Numba runs on the `kernels`.
+"""
 
 import lazy_loader
 

@@ -34,7 +34,19 @@ def test_a_weighted_combination_has_the_exact_bagged_posterior(route):
     with inference.bagged(model):
         first = route().posterior["w"].to_numpy()[..., 0]
     grid = np.linspace(0.001, 0.999, 300)
-    counts = rng.multinomial(ROWS, np.full(ROWS, 1 / ROWS), size=10_000) * row_weights
+    counts = rng.multinomial(row_weights.sum(), row_weights / row_weights.sum(), size=10_000)
     mass = softmax(counts @ np.log(np.exp(log_density) @ [grid, 1 - grid]), axis=1).mean(0)
     assert_mean(first, mass @ grid)
     assert_mean((first - mass @ grid) ** 2, mass @ (grid - mass @ grid) ** 2, errors=3.5)
+
+
+def test_likelihoods_that_share_rows_must_share_their_weights():
+    log_density, weights = np.random.default_rng(0).normal(size=(4, 2)), np.array([1, 2, 0, 3])
+    with pm.Model() as model:
+        models.combination("w", log_density, row_weights=weights)
+        models.network("f", np.arange(4), np.arange(4), row_weights=weights)
+        counts = pm.draw(inference.bagged(dim=0)["row_counts"], 5, random_seed=0, mode="FAST_COMPILE")
+        np.testing.assert_allclose(counts @ weights, 6, rtol=1e-6)
+        pm.Normal("y", observed=np.zeros(4))
+    with pytest.raises(ValueError, match="different weights"):
+        inference.bagged(model, dim=0)

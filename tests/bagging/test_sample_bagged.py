@@ -4,6 +4,7 @@ import arviz as az
 import joblib
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from scipy.special import log_expit, softmax
@@ -14,6 +15,7 @@ from tests.monte_carlo import assert_mean
 
 ROWS = 60
 OPTIONS = {"random_seed": 0, "progressbar": False, "cores": 1}
+UNCHECKED = OPTIONS | {"compute_convergence_checks": False}
 RESAMPLES = np.random.default_rng(1).multinomial(ROWS, np.full(ROWS, 1 / ROWS), size=6000)
 
 
@@ -174,6 +176,26 @@ def test_a_resample_may_rule_out_the_current_position():
         trace = inference.sample_bagged(draws=500, compute_convergence_checks=False, **OPTIONS)
     assert np.isfinite(trace.sample_stats["lp"]).all()
     assert_mean(trace.posterior["top"], np.where(RESAMPLES, y, 0).max(1).mean() * (ROWS + 1) / ROWS)
+
+
+def test_groups_that_are_drawn_many_times_get_shorter_steps():
+    """A step size that suits most resamples would diverge, and never move, on the narrowest."""
+    groups = np.arange(ROWS) % 12
+    with pm.Model():
+        effect = pm.Normal("effect", 0, 0.05, shape=12)
+        pm.Normal("y", effect[groups], 0.1, observed=np.zeros(ROWS))
+        trace = inference.sample_bagged(groups=groups, target_accept=0.6, chains=1, cycles=10, **UNCHECKED)
+    counts = np.random.default_rng(0).binomial(12, 1 / 12, 100_000)
+    assert_mean((trace.posterior["effect"] ** 2).mean("effect_dim_0"), np.mean(1 / (400 + 500 * counts)))
+    assert trace.sample_stats["diverging"].mean() < 0.003
+
+
+def test_single_precision_and_pymcs_number_of_chains_and_no_word_of_kernels(trace, y, monkeypatch):
+    monkeypatch.setattr("bmc_ppl.inference._core.compiling._announce", lambda: pytest.fail("It announced."))
+    with pytensor.config.change_flags(floatX="float32"):
+        single = inference.sample_bagged(normal_mean(y), chains=None, **UNCHECKED).posterior["mu"]
+    assert (single.dtype, single.shape) == (np.float32, (2, 1000))
+    assert_mean(ROWS * (single - 1) ** 2, 5.0)
 
 
 def test_a_discrete_variable_goes_to_pymcs_steps(y):

@@ -5,18 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bmc_ppl.inference._bagging.schemes import SCHEMES, Resampling
+from tests.monte_carlo import assert_mean, assert_same_moments
 
 
-def many(resampling, rows, count=4000):
+def many(resampling, rows, count=4000, weights=1.0):
     rng = np.random.default_rng(0)
-    return np.array([resampling.draw(rng, rows) for _ in range(count)])
+    return np.array([resampling.draw(rng, np.ones(rows) * weights) for _ in range(count)])
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(list(SCHEMES)), st.integers(2, 60), st.none() | st.integers(1, 200), st.data())
 def test_counts_are_not_negative_and_sum_to_the_size(scheme, rows, size, data):
     block = data.draw(st.none() | st.integers(1, rows - 1))
-    counts = Resampling(scheme, size, block=block).draw(np.random.default_rng(rows), rows)
+    counts = Resampling(scheme, size, block=block).draw(np.random.default_rng(rows), np.ones(rows))
     assert counts.shape == (rows,)
     assert counts.min() >= 0
     assert counts.sum() == pytest.approx(size or rows)
@@ -28,8 +29,8 @@ def test_counts_are_not_negative_and_sum_to_the_size(scheme, rows, size, data):
 def test_a_count_has_the_same_mean_and_variance_under_every_scheme(scheme, size):
     resampling = Resampling(scheme, size)
     counts = many(resampling, 50)
-    assert counts.mean() == pytest.approx(resampling.expected_count(50))
-    assert counts.var() == pytest.approx(resampling.expected_count(50), rel=0.08)
+    assert counts.mean() == pytest.approx(resampling.expected_count(np.ones(50)))
+    assert counts.var() == pytest.approx(resampling.expected_count(np.ones(50)), rel=0.08)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -64,4 +65,33 @@ def test_groups_of_any_label_type_share_one_count(labels):
 )
 def test_a_scheme_that_cannot_work_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
-        Resampling(**options).units(4)
+        Resampling(**options).check(np.ones(4))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize(
+    "options", [{}, {"size": 5}, {"block": 3}, {"groups": np.array([0, 1, 2, 2, 3])}], ids=str
+)
+def test_a_whole_weight_is_resampled_as_that_many_rows(scheme, options):
+    weights = np.array([3, 0, 1, 4, 2])
+    copies = np.repeat(np.arange(5), weights)
+    weighted = many(Resampling(scheme, **options), 5, 2000, weights) * weights
+    if "groups" in options:
+        options = {"groups": options["groups"][copies]}
+    repeated = many(Resampling(scheme, **options), 10, 2000) @ np.eye(5)[copies]
+    assert_same_moments(weighted[None], repeated[None])
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("block", [None, 2])
+def test_any_weights_keep_their_total_and_their_means(scheme, block):
+    weights = np.array([0.3, 2.4, 0.0, 1.0, 1.7])
+    drawn = many(Resampling(scheme, block=block), 5, 2000, weights) * weights
+    np.testing.assert_allclose(drawn.sum(axis=1), weights.sum())
+    assert_mean(drawn[None, :, weights > 0], weights[weights > 0])
+
+
+def test_huge_weights_cost_nothing_or_are_refused():
+    np.testing.assert_allclose(many(Resampling(), 3, 5, 1e12), 1, atol=1e-5)
+    with pytest.raises(ValueError, match="limit"):
+        Resampling(block=2).check(np.full(3, 1e12))

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 
 from bmc_ppl.inference import BootstrapStep, bagged, mismatch_index
+from bmc_ppl.inference._bagging import is_bagged
 from tests.monte_carlo import assert_mean
 
 ROWS = 40
@@ -30,8 +31,10 @@ def test_the_default_gives_the_bagged_variance_beside_any_step(model, other):
         steps = [BootstrapStep(), other([model["mu"]])]
         trace = pm.sample(12_000, tune=1000, step=steps, chains=1, var_names=["mu"], **OPTIONS)
     assert_mean(ROWS * trace.posterior["mu"] ** 2, 2.0, errors=3)
+    assert is_bagged(trace)
     plain = np.random.default_rng(1).normal(0, ROWS**-0.5, size=(1, 10_000))
     plain = xr.DataTree.from_dict({"posterior": xr.Dataset({"mu": (("chain", "draw"), plain)})})
+    assert not is_bagged(plain)
     assert mismatch_index(trace, plain)["mu"].item() == pytest.approx(0, abs=0.15)
 
 

@@ -1,5 +1,6 @@
 import pickle
 
+import arviz as az
 import joblib
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from pytensor.compile.maker import FunctionMaker
 from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bmc_ppl import BNNRegressor
+from bmc_ppl import BNNRegressor, inference
 from bmc_ppl.inference._core.convergence import ConvergenceWarning
 
 SHORT = {"draws": 20, "tune": 40, "chains": 2, "compute_convergence_checks": False}
@@ -59,7 +60,9 @@ def test_intervals_are_the_quantiles_of_the_predictive_mixture(fit, prob):
     rows = np.array([[-9.0], [0.0], [1.5]])
     noise = stats.norm() if fit.noise == "normal" else stats.t(4)
     sigma = np.sqrt(fit.trace_["posterior"]["network_variance"].values)[..., None, None]
-    z = (fit.predict_interval(rows, prob) - fit.predict_draws(rows).values[..., None]) / sigma
+    centre = fit.predict(rows)[:, None]
+    ends = centre + (fit.predict_interval(rows, prob) - centre) / fit.interval_scale_
+    z = (ends - fit.predict_draws(rows).values[..., None]) / sigma
     np.testing.assert_allclose(noise.cdf(z).mean((0, 1)), [[(1 - prob) / 2, (1 + prob) / 2]] * 3, rtol=1e-6)
 
 
@@ -78,6 +81,58 @@ def test_the_trace_suits_the_model_and_the_users_rows(fit):
     )["posterior_predictive"]["network_observed"]
     np.testing.assert_allclose(drawn.mean(("chain", "draw")), fit.predict(X), atol=0.08)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+
+
+def test_the_model_is_bagged_and_its_unbagged_copy_scores_the_rows(fit):
+    assert [rv.name for rv in fit.model_.free_RVs][-1] == "row_counts"
+    some, python = fit.trace_.isel(draw=slice(3), missing_dims="ignore"), {"mode": "FAST_COMPILE"}
+    pm.compute_log_likelihood(some, model=fit.unbagged_model(), progressbar=False, compile_kwargs=python)
+    sigma = np.sqrt(some["posterior"]["network_variance"].values)[..., None]
+    noise = stats.norm() if fit.noise == "normal" else stats.t(4)
+    expected = noise.logpdf((Y - fit.predict_draws(X).values[:, :3]) / sigma) - np.log(sigma)
+    np.testing.assert_allclose(some["log_likelihood"]["network_observed"], expected, rtol=1e-6)
+
+
+def test_the_monitored_rows_are_the_users_and_suit_the_mismatch_index(fit):
+    assert az.summary(fit.trace_, var_names=fit.monitored_).index[0] == "network_variance"
+    shown = fit.trace_["posterior"]["prediction"]
+    np.testing.assert_allclose(shown, fit.predict_draws(X[shown["monitored_row"]]))
+    assert abs(inference.mismatch_index(fit.trace_)["prediction"].median()) < 0.3
+
+
+def test_quantiles_are_in_the_order_asked_for(fit):
+    quantiles = fit.predict_quantiles(X[:5], [0.95, 0.5, 0.05])
+    np.testing.assert_allclose(quantiles[:, ::-2], fit.predict_interval(X[:5]))
+    assert (np.diff(quantiles) < 0).all()
+    with pytest.raises(ValueError, match="levels"):
+        fit.predict_quantiles(X, [5, 95])
+
+
+def test_rows_left_out_mend_the_intervals_where_the_noise_is_not_the_models():
+    """Normal noise that is fitted to a few large errors covers far more than 90%."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (2300, 1))
+    y = truth(x) + rng.normal(0, np.where(np.arange(2300) % 25, 0.1, 2.0))
+    fit = quick(sample_kwargs=MEDIUM).fit(x[:300], y[:300])
+    low, high = fit.predict_interval(x[300:]).T
+    assert fit.interval_scale_ < 0.6
+    assert np.mean((low < y[300:]) & (y[300:] < high)) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(("stray", "rows"), [(-9999, 1), (1e30, 1), (99, 15)])
+def test_stray_inputs_cost_only_their_own_rows(stray, rows):
+    spoilt = np.where(np.arange(len(X))[:, None] < rows, stray, X)
+    fit = quick(bagging=None, noise="student", sample_kwargs=MEDIUM).fit(spoilt, Y)
+    assert np.sqrt(np.mean((fit.predict(X) - truth(X)) ** 2)) < 0.08
+    assert np.abs(fit.predict([[-1e30], [stray], [9999]])).max() < 5
+
+
+def test_relative_weights_mean_the_same_at_any_scale_and_rows_are_never_mismatched():
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(Y))
+    small, large = (quick().fit(X, Y, sample_weight=scale * weights) for scale in (1 / 1024, 1024))
+    np.testing.assert_array_equal(small.predict_interval(X), large.predict_interval(X))
+    with pytest.raises(ValueError, match="another order"):
+        quick().fit(pd.DataFrame(X), pd.Series(Y)[::-1])
 
 
 def test_student_noise_ignores_gross_outliers():

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
+from sklearn.datasets import make_friedman1
 
 from bmc_ppl import inference, models
-from bmc_ppl.inference._network.bagging import sample_bagged_network
+from bmc_ppl.inference._network.chain import Chain
 from bmc_ppl.inference._network.problem import curves, design
 from bmc_ppl.inference._network.sampler import recognise
 from tests.monte_carlo import assert_same_moments
@@ -56,14 +58,14 @@ def test_step_honours_the_callers_own_variables():
 
 
 def test_bootstrap_step_agrees_with_the_compiled_bagging():
-    model = build()
+    model = build(row_weights=COUNTS)
     with inference.bagged(model) as bagged:
         assert recognise(bagged) is None
         steps = [inference.BootstrapStep(cycles=10), inference.NetworkStep()]
         stepped = pm.sample(6000, tune=400, chains=1, step=steps, **QUIET)
     resample = stepped["sample_stats"]["resample"].values[0]
     last_of_each = predictions(stepped, "f_variance")[:, np.flatnonzero(np.diff(resample))]
-    compiled = predictions(sample_bagged_network(model, "bootstrap", 10, **QUIET), "f_variance")
+    compiled = predictions(inference.sample_bagged(model, cycles=10, draws=300, **QUIET), "f_variance")
     assert_same_moments(last_of_each, compiled)
     with pytest.raises(AssertionError):
         assert_same_moments(predictions(inference.sample(model, **QUIET), "f_variance"), compiled)
@@ -72,7 +74,10 @@ def test_bootstrap_step_agrees_with_the_compiled_bagging():
 @pytest.mark.parametrize("scheme", ["bootstrap", "bayesian"])
 def test_automatic_cycles_give_the_spread_of_long_runs_on_each_resample(scheme):
     model = build()
-    auto, long = (sample_bagged_network(model, scheme, cycles, **QUIET) for cycles in ("auto", 25))
+    auto, long = (
+        inference.sample_bagged(model, scheme=scheme, cycles=cycles, draws=200, **QUIET)
+        for cycles in ("auto", 25)
+    )
     assert auto["posterior"].attrs["bagged"] == scheme
     assert_same_moments(predictions(auto, "f_variance"), predictions(long, "f_variance"))
 
@@ -99,11 +104,11 @@ def test_data_of_another_width_is_refused():
     wide = np.ones((25, 2))
     with pm.Model() as model:
         models.network("f", X[:, None], Y)
-        pm.set_data({"f_x": wide, "f_x_scaling": wide[:2]})
+        pm.set_data({"f_x": wide, "f_x_scaling": wide[:4]})
     with pytest.raises(ValueError, match="built on 1 inputs"):
         recognise(model)
     with pytest.raises(ValueError, match="built on 1 inputs"):
-        curves(design(wide, wide[:2]), np.ones((3, 2)), np.ones(4), np.ones(2))
+        curves(design(wide, wide[:4]), np.ones((3, 2)), np.ones(4), np.ones(2))
 
 
 @pytest.mark.parametrize(
@@ -165,3 +170,40 @@ def test_several_networks_each_get_their_step():
             inference.NetworkStep()
         wanted = [model[f"inner::f_{part}"] for part in ("hidden", "output", "variance")]
         assert inference.NetworkStep(wanted).vars == [model.rvs_to_values[rv] for rv in wanted]
+
+
+def test_sample_bagged_keeps_deterministics_and_predicts_rows_that_were_left_out():
+    with pm.Model() as model:
+        pm.Deterministic("curve", models.network("f", X, Y, hidden=3))
+    trace = inference.sample_bagged(model, draws=100, chains=None, **QUIET)
+    assert "node_acceptance" in trace["sample_stats"]
+    left_out = trace["out_of_bag"]
+    assert left_out["draws"].mean() == pytest.approx(200 * (1 - 1 / 25) ** 25, rel=0.05)
+    fitted = trace["posterior"]["curve"].mean(("chain", "draw")).values
+    assert 1.1 < np.std(Y - left_out["prediction"].values) / np.std(Y - fitted) < 2.5
+
+
+def test_more_cycles_are_taken_where_a_resample_is_slow_to_fit():
+    """Six cycles leave several times the noise variance that refits of the resamples find."""
+    x, y = make_friedman1(60, 5, noise=1.0, random_state=0)
+    with pm.Model() as model:
+        models.network("f", x, y, hidden=6)
+    options = QUIET | {"chains": 1, "draws": 40}
+    auto, short = (inference.sample_bagged(model, cycles=cycles, **options) for cycles in ("auto", 6))
+    refits = []
+    for seed in range(30):
+        counts = np.random.default_rng(seed).multinomial(60, np.full(60, 1 / 60))
+        problem, rng = recognise(model).problem, np.random.default_rng(seed)
+        record = Chain(rng, 200).advance(problem.target(counts), problem.start(rng), 250)
+        refits.append(np.log(problem.read(record[-1])[0][2]))
+    auto, short = (np.log(trace["posterior"]["f_variance"].values) for trace in (auto, short))
+    assert_same_moments(auto, np.array([refits]), errors=3)
+    assert short.mean() > np.mean(refits) + 1
+
+
+def test_single_precision_models_are_bagged():
+    with pytensor.config.change_flags(floatX="float32"), inference.bagged(build()) as model:
+        trace = inference.sample_bagged(draws=5, tune=20, chains=1, **QUIET)
+        point = model.initial_point()
+        moved, _ = inference.NetworkStep(rng=0).step(point)
+    assert trace["posterior"]["f_hidden"].dtype == moved["f_hidden"].dtype == np.float32
