@@ -58,14 +58,14 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
     hidden
         The number of logistic hidden nodes.
     bagging
-        ``"bootstrap"`` makes each draw from a new resample of the rows, ``"bayesian"`` from new Dirichlet
-        row weights, and None from the data as they are.
+        ``"bayesian"`` makes each draw from new Dirichlet row weights, ``"bootstrap"`` from a new resample of
+        the rows, and None from the data as they are. With several inputs a network can pass through the
+        distinct rows of a bootstrap resample, which makes that fit slow and less accurate.
     noise
         ``"normal"``, or ``"student"`` (4 degrees of freedom) for data with outliers.
     cycles
-        Cycles of the sampler on each resample. 1 is Lee's algorithm. ``"auto"`` measures how many it
-        takes to settle on a new resample: 6 to 12 on most tables, and up to 90 with many inputs and little
-        noise, where the fit takes many times longer.
+        Cycles of the sampler on each resample. With the bootstrap, 1 is Lee's algorithm. ``"auto"``
+        measures how many it takes to settle on a new resample, from 6 up to 90.
     sample_kwargs
         ``draws`` (default 300 with bagging and 1000 without), ``tune`` (500), ``chains`` (4),
         ``progressbar`` and ``compute_convergence_checks``.
@@ -84,9 +84,9 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         The model that was fitted, on the encoded columns. With bagging it is `bagged`, and the trace does
         not keep its ``row_counts``: give `unbagged_model` to ``pm.compute_log_likelihood``.
     interval_scale_ : float
-        A bootstrap repeats rows, which makes the noise look smaller and the curve less sure than they are.
-        Intervals are widened by this factor, at which the 90% ones hold 90% of the training rows when each is
-        predicted from the resamples that left it out. It is 1 for any other ``bagging``.
+        Resampling makes the noise look smaller, and the curve less sure, than they are. Intervals are widened
+        by this factor, at which the 90% ones hold 90% of the training rows when each is predicted from the
+        resamples that left it out. It is 1 without bagging.
     monitored_ : list of str
         The noise variance, and ``prediction``: the function at up to 12 training rows.
 
@@ -105,7 +105,7 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         self,
         hidden: int = 12,
         *,
-        bagging: str | None = "bootstrap",
+        bagging: str | None = "bayesian",
         noise: str = "normal",
         cycles: Cycles = "auto",
         sample_kwargs: Mapping[str, Any] | None = None,

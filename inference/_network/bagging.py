@@ -131,12 +131,7 @@ class BaggedNetworkSampler(BaggedSampler):
             cycles = min(MAX_AUTO_CYCLES, cycles * 3 // 2)
 
     def groups(self, chains: Sequence[Any]) -> dict[str, xr.Dataset]:
-        sums = np.sum([chain.out_of_bag for chain in chains], axis=0)
-        return (
-            {"out_of_bag": out_of_bag(self.problem, sums)}
-            if sums[0, self.problem.by_row[1] > 0].any()
-            else {}
-        )
+        return {"out_of_bag": out_of_bag(self.problem, sum(chain.out_of_bag for chain in chains))}
 
     def carried_over(self, positions: NDArray) -> float:
         """Nodes keep their roles for far longer than predictions need to forget, so weights are no guide."""

@@ -6,11 +6,14 @@ import xarray as xr
 from .algebra import Floats
 from .problem import UNSCALED, Problem, curves
 
+# Dirichlet counts are never 0. A tenth of them are below this, where a row has next to no say.
+LEFT_OUT = 0.1
+
 
 def out_of_bag_sums(problem: Problem, counts: Floats, record: Floats) -> Floats:
-    """(4, rows) sums over the draws where a row's count is 0: of 1, the curve, its square and the noise."""
+    """(4, rows) sums over the draws that left a row out: of 1, the curve, its square and the noise."""
     (hidden, output, *_), _ = problem.read(record)
-    left_out, curve = counts == 0, curves(problem.x, hidden, output, UNSCALED)
+    left_out, curve = counts < LEFT_OUT, curves(problem.x, hidden, output, UNSCALED)
     noise = record[:, -3, None] / problem.by_row[2]
     return np.array([(left_out * values).sum(axis=0) for values in (1, curve, curve**2, noise)])
 

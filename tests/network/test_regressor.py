@@ -73,7 +73,7 @@ def test_predicting_in_batches_gives_the_mean_of_the_draws(fit, monkeypatch):
 
 
 def test_the_trace_suits_the_model_and_the_users_rows(fit):
-    assert fit.trace_["posterior"].attrs["bagged"] == "bootstrap"
+    assert fit.trace_["posterior"].attrs["bagged"] == "bayesian"
     np.testing.assert_array_equal(fit.trace_["observed_data"]["network_observed"], Y)
     python = {"mode": Mode(linker="py", optimizer="fast_compile")}
     drawn = pm.sample_posterior_predictive(
