@@ -22,7 +22,7 @@ def good_k(draws: int) -> float:
 def relative_efficiency(trace: xr.DataTree) -> float:
     """The mean effective sample size as a share of the draws, as ``az.loo`` takes it."""
     posterior = trace.children["posterior"].to_dataset()
-    if posterior.sizes["chain"] == 1:
+    if posterior.sizes.get("chain", 1) == 1:
         return 1.0
     sizes = np.hstack([size.to_numpy().ravel() for size in ess(posterior, method="mean").data_vars.values()])
     return float(sizes.mean() / (posterior.sizes["chain"] * posterior.sizes["draw"]))

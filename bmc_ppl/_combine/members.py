@@ -77,6 +77,8 @@ class Member:
 
 def by_name(members: Any) -> tuple[dict[Any, Any], bool]:
     """The members, with a table split into its columns, and whether they came with names."""
+    if isinstance(members, xr.DataTree) and "posterior" in members.children:
+        raise ValueError("`members` is one trace. Give a dict of traces, by name.")
     if isinstance(members, Mapping):
         names, columns, named = list(members), list(members.values()), True
     else:
@@ -109,7 +111,7 @@ def read_member(name: Any, source: Any, var_name: Any) -> list[Member]:
             )
         factor = {"log": 1, "negative_log": -1, "deviance": -2}[source.scale]
         return [Member(name, source, source.elpd_i / factor)]
-    if np.ndim(source) != 1 or not len(source):
+    if np.ndim(source) != 1 or not len(source) or set(getattr(source, "dims", ())) & set(SAMPLE_DIMS):
         raise ValueError(f"Member {name!r} must be a trace, a LOO result, or one log density for each row.")
     values = numbers(source, f"Member {name!r}", "Every member, or column of a table, must be log densities.")
     if isinstance(source, xr.DataArray):

@@ -17,6 +17,9 @@ from .rows import as_frame, blocks_of
 from .scales import Scale
 from .weighting import among, with_floor
 
+# Values worked on at once: few enough to stay in the processor's cache.
+CHUNK_VALUES = 1 << 17
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -125,27 +128,41 @@ def _member_a_row(
 
 
 def _gather(variable: Variable, chosen: NDArray, picks: list[NDArray]) -> NDArray:
-    pairs = list(zip(variable.draws, variable.scales, strict=True))
-    kinds = [draws.dtype if scale.is_plain else np.int64 if scale.rounds else float for draws, scale in pairs]
-    mixed = np.zeros((len(chosen), *variable.draws[0].shape[1:]), dtype=np.result_type(*kinds))
-    step = max(1, (1 << 17) // mixed[0].size)
-    for place, (draws, scale) in enumerate(pairs):
-        if len(draws) <= picks[place].max():
-            raise ValueError(f"Member {variable.names[place]!r} must have as many draws of every variable.")
-        using = np.flatnonzero((chosen == place).any(axis=1))
-        for start in range(0, len(using), step):
-            part = using[start : start + step]
-            values = scale.back(draws[picks[place][part]])
-            if chosen.shape[1] > 1:
-                values = np.where((chosen[part] == place)[..., None], values, mixed[part])
-            if values.dtype.kind == "f" and np.isnan(values).any():
-                raise ValueError(
-                    f"Member {variable.names[place]!r} is NaN in only some draws of row "
-                    f"{np.isnan(values).any(axis=(0, 2)).argmax()}. To leave a row out, make all its draws "
-                    "NaN."
-                )
-            mixed[part] = values
+    """``picks`` says which of its own draws each member offers for each draw of the result."""
+    members = list(zip(variable.draws, variable.scales, picks, strict=True))
+    for name, (draws, _, own) in zip(variable.names, members, strict=True):
+        if len(draws) <= own.max():
+            raise ValueError(f"Member {name!r} must have as many draws of every variable.")
+    kinds = [
+        draws.dtype if scale.is_plain else np.int64 if scale.rounds else float for draws, scale, _ in members
+    ]
+    mixed = np.empty((len(chosen), *variable.draws[0].shape[1:]), dtype=np.result_type(*kinds))
+    whole = chosen.shape[1] == 1
+    step = max(1, CHUNK_VALUES // (mixed[0].size * (1 if whole else len(members))))
+    if whole:
+        for place, (draws, scale, own) in enumerate(members):
+            using = np.flatnonzero(chosen[:, 0] == place)
+            for part in np.split(using, range(step, len(using), step)):
+                mixed[part] = _without_nan(scale.back(draws[own[part]]), chosen[part], variable.names)
+        return mixed
+    for start in range(0, len(mixed), step):
+        chunk = slice(start, start + step)
+        offered = np.stack([scale.back(draws[own[chunk]]) for draws, scale, own in members])
+        cells = chosen[chunk].size
+        places = chosen[chunk].ravel().astype(np.intp) * cells + np.arange(cells)
+        values = offered.reshape(-1, offered.shape[-1]).take(places, axis=0).reshape(offered.shape[1:])
+        mixed[chunk] = _without_nan(values, chosen[chunk], variable.names)
     return mixed
+
+
+def _without_nan(values: NDArray, chosen: NDArray, names: list[Any]) -> NDArray:
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        draw, row, _ = np.argwhere(np.isnan(values))[0]
+        name = names[np.broadcast_to(chosen, values.shape[:2])[draw, row]]
+        raise ValueError(
+            f"Member {name!r} is NaN in only some draws of row {row}. To leave a row out, make them all NaN."
+        )
+    return values
 
 
 def _labelled(values: NDArray, like: xr.DataArray, shape: tuple[int, ...]) -> xr.DataArray:

@@ -98,7 +98,7 @@ def _plot_loo_pit(pit: Any, counts: NDArray, backend: str | None) -> PlotCollect
     below = np.r_[0, np.histogram(values, levels, weights=counts)[0].cumsum() / counts.sum()]
     shape.band(levels, np.zeros(len(levels)), *(_by_chance(levels, rows) - levels))
     shape.line(levels, below - levels, color="B1")
-    shape.label("LOO-PIT", "share at or below, less uniform", "LOO-PIT")
+    shape.label("LOO-PIT", "ECDF minus uniform", "LOO-PIT")
     return figure
 
 

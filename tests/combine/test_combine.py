@@ -157,6 +157,7 @@ def bagged():
         (lambda: fitted(2.0, draws=5), "'other' has too few draws"),
         (lambda: with_one_draw(-np.inf), "'other' has a log likelihood of -inf at row 'row 3' in some draws"),
         (lambda: with_one_draw(np.nan), "'other' has a log likelihood of nan at row 'row 3'"),
+        (lambda: fitted(2.0)["log_likelihood"]["y"][0, :60, 0], "'other' must be a trace"),
         (lambda: ROWS, "'other' does not hold numbers"),
         (lambda: pd.date_range("2020", periods=60), "'other' does not hold numbers"),
     ],
@@ -164,6 +165,14 @@ def bagged():
 def test_members_that_cannot_be_combined_say_what_to_do(other, message):
     with pytest.raises(ValueError, match=message):
         bmc.combine({"first": fitted(1.0), "other": other()})
+
+
+def test_one_chain_taken_out_of_a_trace_is_a_member():
+    trace = fitted(2.0, draws=1000)
+    scores = bmc.combine({"sliced": trace.isel(chain=0), "kept": trace.isel(chain=[0])}, **QUICK).scores
+    np.testing.assert_array_equal(*scores["log_density"].T)
+    with pytest.raises(ValueError, match="is one trace"):
+        bmc.combine(trace)
 
 
 def test_members_with_labels_are_matched_even_if_the_first_has_none():

@@ -128,6 +128,8 @@ def test_a_density_beside_counts_is_scored_by_its_mass_or_refused(transform, for
     tree = blend.predict(members, weights=[0, 1], random_seed=0)
     draws = tree.posterior_predictive["y"]
     assert draws.dtype == np.int64 and draws.min() == 0 and (tree.observed_data["y"] == COUNTS).all()
+    gaps = {"poisson": np.full((5, 2), [7, np.nan]), "moved": forward(np.full((5, 2), [np.nan, 3.2]))}
+    assert (blend.predict(gaps).posterior_predictive["y"] == [7, 3]).all()
     assert (draws == 0).mean() == pytest.approx(mass[COUNTS == 0].mean(), abs=0.01)
 
 
