@@ -108,7 +108,8 @@ def _precompute(graph: FunctionGraph, node: Apply) -> list[Variable]:
         return [expression]
     known = _FOLLOWERS.get(sources[0], ()) if sources else ()
     storage = next((other for other in known if equal_computations([other.expression], [expression])), None)
-    value = _evaluate(expression) if storage is None else storage.value
+    # Even a known follower is evaluated again, in case its data was changed in place.
+    value = _evaluate(expression if storage is None else storage.expression)
     if value is None:
         return [expression]
     if not sources:
@@ -116,7 +117,8 @@ def _precompute(graph: FunctionGraph, node: Apply) -> list[Variable]:
     if storage is None:
         # Later rewrites change the graph in place.
         copy = clone_get_equiv([], [expression], copy_inputs=False, copy_orphans=False)[expression]
-        storage = Linked(expression.type, [value]).follow(copy, sources)
+        storage = Linked(expression.type, [None]).follow(copy, sources)
+    storage.value = value
     for follower in graph.inputs:
         if isinstance(follower, SharedVariable) and follower.container is storage:
             return [follower]

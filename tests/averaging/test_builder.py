@@ -12,6 +12,7 @@ from bmc_ppl.inference._averaging.adaptive import adaptive_search
 from bmc_ppl.inference._averaging.enumeration import recognise_finite
 from bmc_ppl.inference._averaging.votes import correct_by_votes, find_contests
 from bmc_ppl.models._averaging import class_noise_log_likelihood
+from bmc_ppl.models._core.symbolic import UNCOMPILED
 from tests.monte_carlo import assert_mean
 
 
@@ -119,9 +120,10 @@ def test_new_data_is_honoured_and_any_other_edit_leaves_the_enumeration():
 
 def test_pymcs_own_sampler_agrees_and_the_likelihood_is_pointwise():
     model = build(*random_votes(2, rows=12, members=3)[:2], over="grid")
-    trace = pm.sample(1500, tune=200, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
+    options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": UNCOMPILED}}
+    trace = pm.sample(1500, tune=200, chains=2, cores=1, random_seed=0, **options)
     assert_mean(trace.posterior["w"], recognise_finite(model).mean_weights())
-    pm.compute_log_likelihood(trace, model=model, progressbar=False)
+    pm.compute_log_likelihood(trace, **options)
     assert trace.log_likelihood["w_observed"].shape == (2, 1500, 12)
 
 

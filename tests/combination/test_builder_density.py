@@ -106,6 +106,8 @@ def test_a_compiled_density_follows_new_data_through_pickling():
     # Compiled C reads this list directly.
     assert (3, 30) in [np.shape(variable.container.storage[0]) for variable in density.f.get_shared()]
     assert density(POINT) == expected != before
+    model["w_y"].get_value(borrow=True)[:] = 0
+    assert compiled(model)(POINT) == compiled(build(NEW["predictions"], 0 * NEW["y"]))(POINT)
 
 
 def test_copies_follow_their_own_data():

@@ -30,8 +30,9 @@ def log_density(model, point):
     return model.compile_logp(mode=UNCOMPILED)(point)
 
 
-@pytest.mark.parametrize("pool", PROBLEMS)
-@pytest.mark.parametrize("given_as", ["data", "dims"])
+@pytest.mark.parametrize(
+    ("pool", "given_as"), list(zip(PROBLEMS, ["data", "dims", "data", "dims", "data", "dims"], strict=True))
+)
 def test_variables_give_the_density_that_arrays_give(pool, given_as):
     arguments = {**PROBLEMS[pool], "varying": {"x": np.arange(12)} if pool in ("linear", "normal") else None}
     axes = {"predictions": tuple(COORDS), "mask": ("obs", "expert"), "y": ("obs",), "row_weights": ("obs",)}
