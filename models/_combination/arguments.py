@@ -61,7 +61,7 @@ def read_arguments(
         raise ValueError(
             f"`dims` names three dimensions, but `predictions` has the shape {given.values.shape}."
         )
-    if "y" in symbolic and not np.array_equal(given.y, typical["y"]):
+    if "y" in symbolic and not (typical["y"] == given.y).all():
         raise ValueError(
             f"A variable `y` must hold positions along the class axis, not the labels {given.classes}."
         )
@@ -96,7 +96,7 @@ def _rows_first(key: str, value: Any, names: dict[str, str]) -> Any:
     if len(own) not in (2, 3):
         return tensor
     order = axis_order(own, names)
-    found = {axis: own[at] for axis, at in zip(AXES, order, strict=False) if own[at] is not None}
+    found = {axis: name for axis, at in zip(AXES, order, strict=False) if (name := own[at]) is not None}
     # The order of a `pymc.dims` variable's dimensions means nothing.
     if is_labelled(value) and len(axes_by_name(own, names)) < len(own):
         raise ValueError(

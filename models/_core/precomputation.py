@@ -78,7 +78,7 @@ class Linked(Container):
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if self.sources:
             self.follow(self.expression, self.sources)
 
