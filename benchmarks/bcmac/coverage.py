@@ -59,8 +59,7 @@ if __name__ == "__main__":
         }
         for name, rows, noise in product(FUNCTIONS, options.rows, NOISES)
         # Coverage varies most between small training sets, so those get more repeats.
-        for seed in range(1 if options.quick else max(1, 600 // rows))
+        for seed in range(1 if options.quick else max(2, 600 // rows))
     )
     for by in ("function", "noise"):
         print(results.pivot_table("%", by, "rows", sort=False, margins=True).round(1), end="\n\n")
-    print(results.pivot_table("%", "function", ["rows", "noise"], sort=False).round(0).to_string())

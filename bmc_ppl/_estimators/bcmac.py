@@ -15,12 +15,12 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bmc_ppl._tables import Schema, check_row_order, extend_schema, read_features, read_target, read_weights
-from bmc_ppl.inference._bcmac import Mixture, mixture_quantiles, row_variances
+from bmc_ppl.inference._bcmac import Mixture, row_variances
 from bmc_ppl.models._bcmac import Tiling, spread_rows
 
 from .base import BayesianEstimator, all_or_nothing, draw_seed
 from .bcmac_state import Observations, Settings, State, extend, learn
-from .intervals import check_prob
+from .intervals import check_levels, interval_levels, mixture_quantiles
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -141,8 +141,7 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """The central interval for a new observation, shaped (rows, 2)."""
-        check_prob(prob)
-        return self.predict_quantiles(X, [(1 - prob) / 2, (1 + prob) / 2])
+        return self.predict_quantiles(X, interval_levels(prob))
 
     def predict_quantiles(self, X: Any, levels: ArrayLike) -> NDArray[np.float64]:
         """Quantiles of a new observation at ``levels`` between 0 and 1, shaped (rows, levels)."""
@@ -154,7 +153,7 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         inputs, mixture = self._inputs(X), Mixture(*state.mixture)
         parts = (state.tiling.basis(inputs[rows]) for rows in gen_batches(len(inputs), MIXTURE_ROWS))
         return state.mean + np.vstack(
-            [mixture_quantiles(*mixture.components(part), levels) for part in parts]
+            [mixture_quantiles(*mixture.components(part), None, levels) for part in parts]
         )
 
     @property
@@ -236,17 +235,6 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         return Settings(
             self.layers, self.tiles, categorical, hide, self.prior_mean, variances, noise_variance
         )
-
-
-def check_levels(levels: ArrayLike) -> NDArray[np.float64]:
-    values = np.atleast_1d(levels)
-    if (
-        values.dtype.kind != "f"
-        or values.ndim != 1
-        or not (len(values) and ((values > 0) & (values < 1)).all())
-    ):
-        raise ValueError(f"`levels` must be numbers between 0 and 1, not {levels!r}.")
-    return values.astype(float)
 
 
 def _squared(name: str, sd: Any, count: int) -> NDArray[np.float64] | None:

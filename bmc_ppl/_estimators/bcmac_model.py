@@ -8,7 +8,8 @@ import pymc as pm
 from bmc_ppl import models
 from bmc_ppl.models._core import weighted
 
-from .bcmac_state import PRIOR_SHAPE, State, spread
+from .bcmac_scales import PRIOR_SHAPE, spread
+from .bcmac_state import State
 
 
 def build_model(state: State) -> pm.Model:

@@ -4,7 +4,6 @@ from .kalman import kalman_update as kalman_update
 from .kalman import update_from_sums as update_from_sums
 from .quadrature import Mixture as Mixture
 from .quadrature import integrate_scales as integrate_scales
-from .quadrature import mixture_quantiles as mixture_quantiles
 from .sampler import recognise as recognise
 from .step import KalmanStep as KalmanStep
 from .summary import Summary as Summary

@@ -17,12 +17,10 @@ from .joint import Joint
 from .scales import Scales
 from .step import KalmanStep
 
-# The costs of one draw, in multiplications of a sparse product. `benchmarks.bcmac.choice` checks them.
-GRADIENTS_A_DRAW = 60
-LIKELIHOOD_A_ROW = 6
-STEP_OVERHEAD, NUTS_OVERHEAD = 600_000, 600_000
-STEP_A_ROW = 40
-DENSE_SPEED_UP = 10
+# Rough costs in microseconds, of which only the ratios matter. `benchmarks.bcmac.choice` checks them.
+# An iteration's share of nutpie's compile; and the Python round one draw of the step, and of PyMC's NUTS.
+COMPILING, STEP_OVERHEAD, NUTS_OVERHEAD = 400, 550, 2500
+GRADIENTS_A_DRAW = 30
 
 
 def choose_steps(model: pm.Model) -> list[KalmanStep]:
@@ -75,10 +73,12 @@ def _choose_variables(model: pm.Model) -> list[TensorVariable]:
     rows = evaluate(first.observed).size
     layers = sum(node.inputs[1].type.shape[1] for node in sums)
     width = layers + sum(int(evaluate(p.size)) for p in joint.parts[len(tiled) :])
-    gradient = rows * (2 * width + LIKELIHOOD_A_ROW)
-    cost = STEP_OVERHEAD + rows * (STEP_A_ROW + 4 * width) + size**3 / 3 / DENSE_SPEED_UP + 10 * size**2
-    if not steady(first.sigma):
-        cost += rows * width**2
-    if len(block) + len(scales) < len(model.free_RVs):
-        cost += NUTS_OVERHEAD + 6 * gradient
-    return [*block, *scales] if cost < GRADIENTS_A_DRAW * gradient else []
+    rest = len(block) + len(scales) < len(model.free_RVs)
+    gradient = 3 + 0.003 * size + rows * (0.002 + 0.0008 * width)
+    step = STEP_OVERHEAD + rows * (0.05 + 0.003 * width) + 0.003 * size**2
+    step += 0 if scales and len(block) == 1 else size**3 / 120_000
+    step += 0 if steady(first.sigma) else 0.0005 * rows * width**2
+    step += NUTS_OVERHEAD + 4 * gradient if rest else 0
+    # Draws for one effective draw. NUTS crawls along the ridge between the weights and an intercept.
+    ours, theirs = 3 if rest else 1.4, 3 + 3 * (rows / size) ** 0.5 if len(block) > 1 else 2
+    return [*block, *scales] if ours * step < theirs * (COMPILING + GRADIENTS_A_DRAW * gradient) else []

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize.elementwise import find_root
 from scipy.sparse import csr_array
-from scipy.special import ndtr, ndtri
 
 from .collapsed import EPSILON, Collapsed, moments_along
 from .summary import LikelihoodData
@@ -90,21 +88,3 @@ def integrate_scales(
     second = (within[first] < (steps * GOLDEN % 1 * within[first, -1])[:, None]).sum(axis=1)
     spectrum = collapsed.spectrum
     return Mixture(np.exp(logs[first, second]), root, spectrum.directions, values, collapsed.fitted)
-
-
-def mixture_quantiles(means: NDArray, scales: NDArray, levels: NDArray) -> NDArray:
-    """The (rows, levels) quantiles of an equal mixture of (nodes, rows) normal components."""
-    means, scales = np.ascontiguousarray(means.T), np.ascontiguousarray(scales.T)
-
-    def excess(value: NDArray, row: NDArray, level: float) -> NDArray:
-        # In standard normal units the distribution function is nearly straight, so few steps are needed.
-        share = ndtr((value[:, None] - means[row]) / scales[row]).mean(axis=1)
-        return ndtri(np.clip(share, 1e-300, 1 - EPSILON)) - ndtri(level)
-
-    quantiles = []
-    for level in levels:
-        each = means + scales * ndtri(level)
-        bracket = (each - scales).min(axis=1), (each + scales).max(axis=1)
-        arguments = np.arange(len(means)), level
-        quantiles.append(find_root(excess, bracket, args=arguments, tolerances={"fatol": 1e-9}).x)
-    return np.column_stack(quantiles)

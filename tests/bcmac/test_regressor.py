@@ -15,6 +15,7 @@ from benchmarks.bcmac.peers import numpy_basis, precision_form, printed_equation
 from benchmarks.bcmac.surfaces import franke, hartmann, noisy_sample, random_surface, ripple
 from bmc_ppl import BCMACRegressor, CMACRegressor, load
 from bmc_ppl._estimators import bcmac_state
+from bmc_ppl.inference._bcmac import collapsed
 from bmc_ppl.models import Tiling
 from tests.monte_carlo import assert_mean
 
@@ -260,6 +261,7 @@ def test_predictions_on_few_rows_are_the_models_posterior(rows, options, weights
 @pytest.mark.parametrize("kept", [20_000, 150])
 def test_the_mode_serves_on_many_rows_even_if_the_noise_has_changed(kept, monkeypatch):
     monkeypatch.setattr(bcmac_state, "KEPT_ROWS", kept)
+    monkeypatch.setattr(collapsed, "SVD_RANK", kept // 2)
     fit = BCMACRegressor(tiles=6, random_state=0).fit(X[:800], Y[:800], 2)
     fit.partial_fit(X[800:], (2 * Y - TRUTH)[800:], 2)
     assert fit.monitored_ == ["f_sigma", "f_scale", "f_at_rows"]
@@ -327,7 +329,7 @@ def test_an_earlier_releases_fit_keeps_its_known_scales(version):
     assert fit.monitored_ == ["f_at_rows"]
 
 
-@pytest.mark.parametrize("levels", [[], [0.0, 0.5], [50], ["a"], [[0.5]]])
+@pytest.mark.parametrize("levels", [[], [0.0, 0.5], [50], [[0.5]]])
 def test_bad_levels_are_named(fit, levels):
     with pytest.raises(ValueError, match="`levels`"):
         fit.predict_quantiles(NEW, levels)

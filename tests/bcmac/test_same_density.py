@@ -208,14 +208,15 @@ def beside(rows, mean=lambda x: pm.Normal("level") + pm.Normal("slope") * x, **o
     return model
 
 
-def test_the_step_is_chosen_for_many_rows_if_it_can_draw_all_of_the_mean():
+def test_the_step_is_chosen_where_it_pays_if_it_can_draw_all_of_the_mean():
     def chosen(model):
         return {value.name for step in choose_steps(model) for value in step.vars}
 
     normals = {"f_weights", "level", "slope", "f_scale_log__"}
     assert chosen(beside(20_000)) == normals | {"f_sigma_log__"}
     assert chosen(beside(20_000, sigma=lambda: pm.LogNormal("sigma"))) == normals
-    assert not chosen(beside(30))
+    assert not chosen(beside(30, sigma=lambda: pm.LogNormal("sigma")))
+    assert not chosen(beside(1000, tiles=lambda: 400))
     assert not chosen(beside(20_000, lambda x: pt.exp(-pm.Normal("rate") * x)))
     assert not chosen(beside(20_000, lambda x: pm.StudentT("level", nu=3)))
     with pm.Model() as counts:

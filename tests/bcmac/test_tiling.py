@@ -3,6 +3,7 @@ import pytest
 from scipy.interpolate import BSpline
 
 from bmc_ppl.models import Tiling
+from bmc_ppl.models._bcmac import spread_rows
 from bmc_ppl.models._bcmac.layout import Grid
 
 
@@ -106,3 +107,8 @@ def test_only_visited_tiles_are_stored_and_too_many_are_refused():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         Tiling.from_data(**{"X": uniform(10, 2), **arguments})
+
+
+@pytest.mark.parametrize("rows", [100, 101, 150, 10_000])
+def test_a_spread_of_rows_repeats_none(rows):
+    assert (np.diff(spread_rows(rows, 100)) > 0).all()
