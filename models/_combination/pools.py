@@ -32,9 +32,8 @@ def weighted_sum(
         features = pt.switch(pt.shape_padright(mask, features.ndim - 2), features, 0)
     features = features.astype(weights.dtype)
     if weights.ndim == 2:
-        return (precomputed(pt.moveaxis(features, 2, 0) if features.ndim == 3 else features) * weights).sum(
-            -1
-        )
+        by_row = weights if features.ndim == 2 else weights[:, None]
+        return (precomputed(pt.moveaxis(features, 1, -1)) * by_row).sum(axis=-1).T
     table = precomputed(pt.moveaxis(features, 0, -1))
     if table.ndim == 2:
         return weights @ table
