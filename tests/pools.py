@@ -2,6 +2,8 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile import Mode
 from scipy.special import softmax
 
 from benchmarks.combination.members import class_probabilities, log_densities
@@ -58,3 +60,21 @@ def problems(rows=60, members=4):
         "normal": {"predictions": means, "y": y, "noise": "normal"},
         "student": {"predictions": means, "y": y, "noise": "student", **scales, **awkward},
     }
+
+
+def transformed(model, posterior, draw=0):
+    """One draw of the first chain, as the point that the model's log density takes."""
+    point = {}
+    for variable in model.free_RVs:
+        value, transform = posterior[variable.name].values[0, draw], model.rvs_to_transforms[variable]
+        if transform is not None:
+            value = transform.forward(pt.as_tensor(value)).eval(mode=Mode("py", None))
+        point[model.rvs_to_values[variable].name] = value
+    return point
+
+
+def assert_lp_is_the_models(model, tolerance=1e-6, **options):
+    trace = draw(model, **{"draws": 1, "tune": 10, "chains": 1, **options})
+    logp = model.compile_logp(mode="FAST_COMPILE")(transformed(model, trace.posterior))
+    np.testing.assert_allclose(trace.sample_stats["lp"].values[0, 0], logp, atol=tolerance, rtol=0)
+    return trace

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 from scipy import stats
 
 from bmc_ppl.models import Varying
@@ -27,3 +28,9 @@ def gated_members(rows, members, effects="all", groups=20, strength=1.0, seed=0)
     y = rng.normal(means[np.arange(rows), owner])
     smooth = {"z": "smooth"} if effects in ("smooth", "all") else None
     return stats.norm.logpdf(y[:, None], means), Varying(table[EFFECTS[effects]], smooth)
+
+
+def worst_ess(posterior):
+    """The least bulk effective sample size of any element of any variable."""
+    sizes = (array_stats.ess(x.to_numpy(), chain_axis=0, draw_axis=1) for x in posterior.data_vars.values())
+    return min(np.min(size) for size in sizes)

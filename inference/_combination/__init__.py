@@ -3,8 +3,9 @@
 `term` finds the combination among a model's `variables`, and `design` lays its data out in tiles. `tile` has
 each pool's compiled likelihood. `sampler` chooses a kernel, and `prediction` predicts from the draws.
 
-Fixed weights: the `kernel` proposes from a `surrogate` of the `likelihood`, at a tuned `pace`. `sampler` runs
-whole chains of it, and `step` runs it inside ``pm.sample``.
+Fixed weights: the `kernel` proposes from a `surrogate` of the `likelihood`, or takes a `stroll`, at a tuned
+`pace`. `sampler` runs whole chains of it, and `step` runs it inside ``pm.sample``, where `choice`
+finds that faster than nutpie.
 
 Varying weights: `gate_term` reads the `gate` from the graph. `gate_chain` runs NUTS on `gate_density`,
 which is `gate_likelihood` and the priors in the coordinates of a `frame`; `packing` carries their arrays.

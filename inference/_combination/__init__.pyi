@@ -1,3 +1,4 @@
+from .choice import choose_steps as choose_steps
 from .gate import Effect as Effect
 from .gate import Gate as Gate
 from .gate import GateState as GateState

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import distinct_rows
 from bmc_ppl.models._combination import ClassPool, DensityPool, LinearPool, NormalPool, Pool, check_values
-from bmc_ppl.models._core import check_row_weights
+from bmc_ppl.models._core import check_row_weights, per_row
 
 from .likelihood import Design
 from .tile import CODES, LINEAR
@@ -29,9 +29,12 @@ def lay_out(
     ``arrange`` merges a small table's equal rows, and puts the worst predicted first. The draws then do not
     depend on the rows' order, and a bad proposal is found out early. Otherwise the rows come in ``order``.
     """
+    # Narrow integers would overflow, and single precision would round.
+    predictions, y, row_weights = (np.asarray(x, dtype=float) for x in (predictions, y, row_weights))
+    mask = mask.astype(bool)
     _check(pool, predictions, mask, y, row_weights)
     mask = np.broadcast_to(mask, predictions.shape[:2])
-    row_weights = np.broadcast_to(row_weights, len(predictions)).astype(float)
+    row_weights = np.broadcast_to(row_weights, len(predictions))
     rows = np.arange(len(predictions)) if order is None else order
     rows = rows[((row_weights > 0) & mask.any(axis=1))[rows]]
     counts, shifts, masked = row_weights[rows], np.zeros(len(predictions)), not mask.all()
@@ -55,7 +58,7 @@ def lay_out(
         features[start : start + TILES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
             0, 3, 2, 1
         )
-    design = Design(code, features, y[rows].astype(float), counts, rows, masked, bool((counts == 1).all()))
+    design = Design(code, features, y[rows], counts, rows, masked, bool((counts == 1).all()))
     return design, float(shifts @ row_weights)
 
 
@@ -63,7 +66,7 @@ def _features(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray) -> tu
     if isinstance(pool, NormalPool):
         return (predictions - y[:, None])[..., None], 0.0
     if isinstance(pool, LinearPool):
-        observed = pool.features(np, predictions)[np.arange(len(y)), :, y]
+        observed = pool.features(np, predictions)[np.arange(len(y)), :, y.astype(int)]
         pool, predictions = DensityPool(), np.log(observed)
     if isinstance(pool, DensityPool):
         relative, shift = pool.shifted(np, predictions, mask)
@@ -81,12 +84,13 @@ def _check(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weig
             raise ValueError(
                 f"The predictions have {rows} rows, but `{name}` has {length}: set both together."
             )
-    if row_weights.ndim:
-        check_row_weights(row_weights, rows)
+    check_row_weights(np.resize(row_weights, rows) if row_weights.size == 1 else row_weights, rows)
+    if y.ndim == 1:
+        per_row("y", y, rows)
     mask = np.broadcast_to(mask, predictions.shape[:2])
     if isinstance(pool, ClassPool):
         check_values("probabilities", predictions, mask)
-        if ((y < 0) | (y >= predictions.shape[2])).any():
+        if ((y < 0) | (y >= predictions.shape[2]) | (y != y.round())).any():
             raise ValueError(f"`y` must hold class positions from 0 to {predictions.shape[2] - 1}.")
     else:
         check_values("log_density" if isinstance(pool, DensityPool) else "means", predictions, mask)

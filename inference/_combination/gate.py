@@ -79,14 +79,23 @@ class Gate:
         return np.array([effect.scale_sd for effect in self.effects if effect.scale_sd])
 
     @cached_property
-    def scale_of_line(self) -> NDArray[np.intp]:
-        """Each line's place among the scales. Lines without a scale have the place after the last."""
+    def effect_sds(self) -> NDArray:
+        """For the intercept, whose prior is the Dirichlet and which gets 1, and then for each effect."""
+        return np.array([1.0, *(effect.sd for effect in self.effects)])
+
+    @cached_property
+    def scale_of_effect(self) -> NDArray[np.intp]:
+        """The intercept's, then each effect's, place among the scales: after the last if it has none."""
         scaled = np.array([False, *(effect.scale_sd > 0 for effect in self.effects)])
-        return np.where(scaled, scaled.cumsum() - 1, scaled.sum()).repeat(np.diff(self.ends, prepend=0))
+        return np.where(scaled, scaled.cumsum() - 1, scaled.sum())
+
+    @cached_property
+    def scale_of_line(self) -> NDArray[np.intp]:
+        return self.scale_of_effect.repeat(np.diff(self.ends, prepend=0))
 
     def line_sds(self, scales: NDArray) -> NDArray:
-        """Each line's prior sd at these scales. The intercept's prior is the Dirichlet, and it gets 1."""
-        sds = np.repeat([1.0, *(effect.sd for effect in self.effects)], np.diff(self.ends, prepend=0))
+        """Each line's prior sd at these scales."""
+        sds = self.effect_sds.repeat(np.diff(self.ends, prepend=0))
         padded = np.concatenate([scales, np.ones((*scales.shape[:-1], 1))], axis=-1)
         return sds * padded[..., self.scale_of_line]
 

@@ -1,24 +1,26 @@
 """One chain of compiled NUTS on a gate, which fits its frame and its step size while it tunes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import ACCEPTANCE, LP, Metric, advance
 
-from .frame import Frame, Probe
+from .frame import Frame
 from .gate import Gate, GateState
 from .gate_density import log_density
 from .gate_likelihood import gate_likelihood
+from .information import Probe
 from .likelihood import Design
 from .surrogate import Prior
 
-TUNE = 300
-TARGET_ACCEPTANCE = 0.85
+TUNE = 400
+TARGET_REJECTION = 0.1
 # Shares of the tuning after which the frame is fitted again, and after which the draws correct it.
-REFITS = (0.02, 0.05, 0.1, 0.2, 0.35)
-CORRECTIONS = (0.8,)
+REFITS = (0.015, 0.04, 0.08, 0.15, 0.25)
+CORRECTION = 0.7
 PROBES = 8
 ROWS_IN_A_PROBE = 2500
 NO_MIXING = np.empty((0, 0))
@@ -42,7 +44,9 @@ class GateChain:
         self.kept, self.counts = design.rows, design.row_weights
         self.priors = prior, parameter_covariance
         self.tune, self.tuned = tune, 0
-        self.refits, self.corrections = ({round(share * tune) for share in x} for x in (REFITS, CORRECTIONS))
+        # Under a small concentration, a log weight has a long plateau that ends in a wall.
+        self.target = 1 - TARGET_REJECTION * np.clip(gate.concentration.min(), 0.5, 1.0)
+        self.refits = {round(share * tune) for share in REFITS}
         self.probes: list[Probe] = []
         self.probes.append(self._probe(start, stride=1))
         self._refit(start)
@@ -72,7 +76,7 @@ class GateChain:
                 self.probes.append(self._probe(self.state, stride))
         if until_refit == 0:
             self._refit(self.state)
-        elif self.tuned in self.corrections:
+        elif self.tuned == round(CORRECTION * self.tune):
             self._correct()
         if self.tuned == self.tune and self.log_steps:
             self.step_size = math.exp(np.mean(self.log_steps[len(self.log_steps) // 4 :]))
@@ -89,7 +93,7 @@ class GateChain:
 
     def _adapt_step(self, acceptance: float) -> None:
         """Robbins and Monro's recursion, begun again after each change of frame."""
-        self.step_size *= math.exp(2 * (acceptance - TARGET_ACCEPTANCE) / (2 + len(self.log_steps)) ** 0.6)
+        self.step_size *= math.exp(2 * (acceptance - self.target) / (2 + len(self.log_steps)) ** 0.6)
         self.log_steps.append(math.log(self.step_size))
 
     def _probe(self, state: GateState, stride: int) -> Probe:
@@ -116,7 +120,7 @@ class GateChain:
         first = Metric(1.0, self.scale[:size], NO_MIXING).refitted(positions[:, :size], gradients[:, :size])
         correction = first.scale[:, None] * (first.mixing if len(first.mixing) else np.eye(size))
         self.scale[:size] = 1.0
-        self._move_to(self.frame.remixed(correction), self.state)
+        self._move_to(replace(self.frame, mixing=self.frame.mixing @ correction), self.state)
 
     def _move_to(self, frame: Frame, state: GateState) -> None:
         self.frame, self.position = frame, frame.position(state)

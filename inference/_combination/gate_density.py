@@ -5,148 +5,181 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bmc_ppl.inference._core import Vector, compiled, copy, log
+from bmc_ppl.inference._core import Vector, compiled, log
 
 from .gate_likelihood import gate_likelihood
-from .likelihood import dot
 from .packing import part
 
-CONCENTRATION, PRIOR_MEAN, PRIOR_SD, FREE, SCALE_SDS, SCALE_OF_LINE, LINE_SDS = np.arange(7)
-SCALE_UNITS, AXES, INFORMATION, PULL, MIXING, COUPLING = np.arange(7, 13)
+CONCENTRATION, PRIOR_MEAN, PRIOR_SD, FREE, SCALE_SDS, BOUNDS, EFFECT_SDS, SCALE_OF_EFFECT = np.arange(8)
+SCALE_UNITS, MIXING, COUPLING, INFORMATION, PULL, TURNING, AXES = np.arange(8, 15)
 
 
 @compiled
 def log_density(position: Vector, frame: Vector, rows: Vector) -> tuple[Vector]:
     """The log density, followed by its gradient."""
-    table, scales, parameters, weights, mixed, work, total = place(position, frame)
-    (members, lines), result = table.shape, np.zeros(1 + len(position))
-    by_table, slopes, gradient = np.zeros((members, lines)), np.zeros(len(parameters)), result[1:]
+    table, scales, parameters, total, (mixed, by_table, by_log_scale, by_own, by_log_sd) = place(
+        position, frame
+    )
+    members, lines = table.shape
+    result, slopes = np.zeros(1 + len(position)), np.zeros(len(parameters))
     result[0] = total + gate_likelihood(rows, table, parameters, by_table, slopes, np.zeros((0, 0)))
 
-    alpha = part(frame, CONCENTRATION)
-    total_alpha = 0.0
-    for j in range(members):
-        total_alpha += alpha[j]
-    for j in range(members):
-        by_table[j, 0] += alpha[j] - total_alpha * weights[j]
-
     free, mean, prior_sd = part(frame, FREE), part(frame, PRIOR_MEAN), part(frame, PRIOR_SD)
-    head = len(scales) - 1 + len(free)
-    axes = part(frame, AXES).reshape(members - 1, members, lines)
-    pulls = part(frame, PULL)
-    sds, by_log_sd, by_effect = work[0], np.zeros(lines), np.empty(lines)
+    gradient, head = result[1:], len(scales) - 1 + len(free)
+    axes, by_effect, along = (
+        part(frame, AXES).reshape(members - 1, members, lines),
+        gradient[head:],
+        np.zeros(lines),
+    )
     for k in range(members - 1):
-        own, root, standard, pull = work[1 + 3 * k], work[2 + 3 * k], work[3 + 3 * k], pulls[k * lines :]
-        by_effect[:] = 0.0
+        along[:] = 0.0
         for j in range(members):
-            for r in range(lines):
-                by_effect[r] += axes[k, j, r] * by_table[j, r]
-        by_effect[0] += standard[0]
-        for r in range(lines):
-            share, by_standard = root[r] ** 2, sds[r] * by_effect[r] - standard[r]
-            moved = sds[r] * pull[r] * share * (2 * share - 1) - root[r] * (1 - share) * own[r]
-            by_log_sd[r] += by_effect[r] * sds[r] * standard[r] + by_standard * moved - (1 - share)
-            by_effect[r] = by_standard * root[r]
-        for r in range(lines):
-            gradient[head + r * (members - 1) + k] = by_effect[r]
+            for line in range(lines):
+                along[line] += axes[k, j, line] * by_table[j, line]
+        for line in range(lines):
+            by_effect[np.uint64(line * (members - 1) + k)] = along[line]
+    _multiply_transposed(part(frame, TURNING), by_effect)
 
-    scale_of_line, by_log_scale = part(frame, SCALE_OF_LINE), np.zeros(len(scales))
-    for r in range(lines):
-        by_log_scale[int(scale_of_line[r])] += by_log_sd[r]
+    bounds, scale_of = part(frame, BOUNDS), part(frame, SCALE_OF_EFFECT)
+    for effect in range(len(scale_of)):
+        start, end = int(bounds[effect]) * (members - 1), int(bounds[effect + 1]) * (members - 1)
+        by_log_scale[int(scale_of[effect])] += _dot(by_effect[start:], by_log_sd[start:], end - start)
+    for i in range(len(by_effect)):
+        by_effect[i] *= by_own[i]
     for s in range(len(scales) - 1):
-        by_scale = by_log_scale[s] / scales[s] - scales[s] / part(frame, SCALE_SDS)[s] ** 2
         sigmoid = 1 / (1 + math.exp(-mixed[s]))
-        gradient[s] = by_scale * part(frame, SCALE_UNITS)[s] * sigmoid + 1 - sigmoid
+        gradient[s] = by_log_scale[s] / scales[s] * part(frame, SCALE_UNITS)[s] * sigmoid + 1 - sigmoid
     for k in range(len(free)):
         at = int(free[k])
         gradient[len(scales) - 1 + k] = slopes[at] - (parameters[at] - mean[at]) / prior_sd[at] ** 2
-    _unmix_gradient(gradient, frame, mixed)
+
+    size, coupling = _order(part(frame, MIXING)), part(frame, COUPLING)
+    coupled = len(coupling) // size
+    for i in range(size):
+        gradient[i] -= _dot(coupling[i * coupled :], gradient[size:], coupled)
+    _multiply_transposed(part(frame, MIXING), gradient)
     return (result,)
 
 
 @compiled
-def place(position: Vector, frame: Vector) -> tuple[NDArray, Vector, Vector, Vector, Vector, NDArray, float]:
-    """The (members, lines) table, the scales and then 1, the pool's parameters and the average row's weights.
+def place(position: Vector, frame: Vector) -> tuple[NDArray, Vector, Vector, float, tuple]:
+    """The (members, lines) table, the scales and then 1, the pool's parameters, and their log prior.
 
-    Then two arrays that the gradient needs, and the log prior in the frame's coordinates.
+    Last comes what the gradient needs: the mixed position, the prior's derivatives by the table and by the
+    log scales, and each effect's derivatives by its own element and by its log sd.
     """
-    mixed, total = _mix(position, frame), 0.0
+    mixed, total = position.copy(), 0.0
+    _multiply(part(frame, MIXING), mixed)
+    size, coupling = _order(part(frame, MIXING)), part(frame, COUPLING)
+    coupled = mixed[size : size + len(coupling) // size]
+    for i in range(size):
+        _add(-mixed[i], coupling[i * len(coupled) :], coupled)
+
     alpha, units, scale_sds = part(frame, CONCENTRATION), part(frame, SCALE_UNITS), part(frame, SCALE_SDS)
-    scales = np.zeros(len(units) + 1)
+    scales, by_log_scale = np.zeros(len(units) + 1), np.zeros(len(units) + 1)
     scales[-1] = 1.0
     for s in range(len(units)):
         softplus = max(mixed[s], 0.0) + math.log1p(math.exp(-abs(mixed[s])))
         scales[s] = units[s] * softplus
-        total += mixed[s] - softplus - (scales[s] / scale_sds[s]) ** 2 / 2
+        by_log_scale[s] = -((scales[s] / scale_sds[s]) ** 2)
+        total += mixed[s] - softplus + by_log_scale[s] / 2
 
-    free, mean, prior_sd = part(frame, FREE), part(frame, PRIOR_MEAN), part(frame, PRIOR_SD)
-    parameters = np.zeros(len(mean))
-    copy(mean, parameters)
+    free, parameters, prior_sd = part(frame, FREE), part(frame, PRIOR_MEAN).copy(), part(frame, PRIOR_SD)
     for k in range(len(free)):
         parameters[int(free[k])] += mixed[len(units) + k]
         total -= (mixed[len(units) + k] / prior_sd[int(free[k])]) ** 2 / 2
 
-    line_sds, scale_of_line = part(frame, LINE_SDS), part(frame, SCALE_OF_LINE)
-    members, lines, head = len(alpha), len(line_sds), len(units) + len(free)
-    axes = part(frame, AXES).reshape(members - 1, members, lines)
-    informations, pulls = part(frame, INFORMATION), part(frame, PULL)
-    table, work = np.zeros((members, lines)), np.zeros((3 * members, lines))
-    sds, effect = work[0], work[-1]
-    for r in range(lines):
-        sds[r] = line_sds[r] * scales[int(scale_of_line[r])]
+    bounds, sds, scale_of = part(frame, BOUNDS), part(frame, EFFECT_SDS), part(frame, SCALE_OF_EFFECT)
+    members, lines, effects = len(alpha), int(bounds[-1]), mixed[len(units) + len(free) :]
+    information, pull = part(frame, INFORMATION), part(frame, PULL)
+    by_own, by_log_sd = np.zeros(len(effects)), np.zeros(len(effects))
+    for effect in range(len(sds)):
+        sd, log_volume, pinned = sds[effect] * scales[int(scale_of[effect])], 0.0, 0.0
+        for i in range(
+            np.uint64(bounds[effect] * (members - 1)), np.uint64(bounds[effect + 1] * (members - 1))
+        ):
+            share = 1 / (1 + information[i] * sd * sd)
+            by_own[i] = spread = sd * math.sqrt(share)
+            by_log_sd[i] = share * spread * (effects[i] + 2 * spread * pull[i])
+            effects[i] = spread * (effects[i] + spread * pull[i])
+            log_volume += log(share) / 2
+            pinned += 1 - share
+        total += log_volume
+        by_log_scale[int(scale_of[effect])] -= pinned
+
+    _multiply(part(frame, TURNING), effects)
+    axes, along = part(frame, AXES).reshape(members - 1, members, lines), np.zeros(lines)
+    table, by_table = np.zeros((members, lines)), np.zeros((members, lines))
     for k in range(members - 1):
-        own, root, standard = work[1 + 3 * k], work[2 + 3 * k], work[3 + 3 * k]
-        information, pull = informations[k * lines :], pulls[k * lines :]
-        for r in range(lines):
-            own[r] = mixed[head + r * (members - 1) + k]
-        for r in range(lines):
-            root[r] = 1 / math.sqrt(1 + information[r] * sds[r] ** 2)
-        for r in range(lines):
-            standard[r] = root[r] * (own[r] + root[r] * sds[r] * pull[r])
-            effect[r] = sds[r] * standard[r]
-        for r in range(lines):
-            total += log(root[r]) - standard[r] ** 2 / 2
-        # The intercept's prior is not normal.
-        total += standard[0] ** 2 / 2
+        for line in range(lines):
+            along[line] = effects[np.uint64(line * (members - 1) + k)]
         for j in range(members):
-            for r in range(lines):
-                table[j, r] += axes[k, j, r] * effect[r]
+            for line in range(lines):
+                table[j, line] += axes[k, j, line] * along[line]
 
-    weights, highest, normaliser = np.zeros(members), -np.inf, 0.0
-    for j in range(members):
+    for effect in range(1, len(sds)):
+        precision, start, end = (
+            (sds[effect] * scales[int(scale_of[effect])]) ** -2,
+            int(bounds[effect]),
+            int(bounds[effect + 1]),
+        )
+        for j in range(members):
+            values = table[j, start:end]
+            square = precision * _dot(values, values, len(values))
+            _add(-precision, values, by_table[j, start:end])
+            total -= square / 2
+            by_log_scale[int(scale_of[effect])] += square
+    total += _dirichlet(alpha, table, by_table)
+    return table, scales, parameters, total, (mixed, by_table, by_log_scale, by_own, by_log_sd)
+
+
+@compiled
+def _dirichlet(concentration: Vector, table: NDArray, by_table: NDArray) -> float:
+    """The log prior of the table's first line. Writes its derivatives."""
+    highest, normaliser, whole, total = -np.inf, 0.0, 0.0, 0.0
+    for j in range(len(table)):
         highest = max(highest, table[j, 0])
-    for j in range(members):
-        weights[j] = math.exp(table[j, 0] - highest)
-        normaliser += weights[j]
-    for j in range(members):
-        weights[j] /= normaliser
-        total += alpha[j] * (table[j, 0] - highest - math.log(normaliser))
-    return table, scales, parameters, weights, mixed, work, total
+        whole += concentration[j]
+    for j in range(len(table)):
+        by_table[j, 0] = math.exp(table[j, 0] - highest)
+        normaliser += by_table[j, 0]
+    for j in range(len(table)):
+        by_table[j, 0] = concentration[j] - whole * by_table[j, 0] / normaliser
+        total += concentration[j] * (table[j, 0] - highest)
+    return total - whole * math.log(normaliser)
 
 
 @compiled
-def _mix(position: Vector, frame: Vector) -> Vector:
-    mixing, coupling, mixed = part(frame, MIXING), part(frame, COUPLING), np.zeros(len(position))
-    size = round(math.sqrt(len(mixing)))
-    coupled = mixed[size : size + len(coupling) // size]
-    copy(position, mixed)
-    for i in range(size):
-        mixed[i] = value = dot(mixing[i * size :], position, size)
-        line = coupling[i * len(coupled) :]
-        for k in range(len(coupled)):
-            coupled[k] -= line[k] * value
-    return mixed
+def _order(square: Vector) -> int:
+    return int(math.sqrt(len(square)) + 0.5)
 
 
 @compiled
-def _unmix_gradient(gradient: Vector, frame: Vector, scratch: Vector) -> None:
-    mixing, coupling = part(frame, MIXING), part(frame, COUPLING)
-    size = round(math.sqrt(len(mixing)))
-    coupled = len(coupling) // size
-    for i in range(size):
-        scratch[i] = gradient[i] - dot(coupling[i * coupled :], gradient[size:], coupled)
-        gradient[i] = 0.0
-    for i in range(size):
-        line, value = mixing[i * size :], scratch[i]
-        for k in range(size):
-            gradient[k] += line[k] * value
+def _dot(first: Vector, second: Vector, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += first[i] * second[i]
+    return total
+
+
+@compiled
+def _add(factor: float, values: Vector, total: Vector) -> None:
+    for i in range(len(total)):
+        total[i] += factor * values[i]
+
+
+@compiled
+def _multiply(square: Vector, vector: Vector) -> None:
+    """Multiply the start of the vector, in place, by a flattened square matrix."""
+    old = vector[: _order(square)].copy()
+    for i in range(len(old)):
+        vector[i] = _dot(square[i * len(old) :], old, len(old))
+
+
+@compiled
+def _multiply_transposed(square: Vector, vector: Vector) -> None:
+    start = vector[: _order(square)]
+    old = start.copy()
+    start[:] = 0.0
+    for i in range(len(old)):
+        _add(old[i], square[i * len(old) :], start)

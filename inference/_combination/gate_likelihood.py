@@ -7,7 +7,7 @@ from bmc_ppl.inference._core import compiled, exp
 from bmc_ppl.models._combination import Varying
 
 from .gate import Gate
-from .likelihood import Design, dot, weighted_sum
+from .likelihood import Design, add_products, multiply
 from .packing import pack, part
 from .tile import tile_likelihood
 
@@ -64,66 +64,72 @@ def gate_likelihood(
         start = tile * width
         y, features, basis = outcomes[start : start + width], all_features[tile * count :], bases[tile]
         runs = all_runs[3 * int(tile_runs[tile]) : 3 * int(tile_runs[tile + 1])]
-        _set_odds(table, basis, runs, odds, scratch[0])
+        multiply(table, basis, odds)
+        _set_odds(table, runs, odds, scratch)
         _set_sums(odds, features, count, sums)
         total += tile_likelihood(options, sums, y, counts[start : start + width], parameters, slopes, scratch)
-        for j in range(members):
-            score, by_line = scratch[0], by_table[j]
-            _set_score(odds[j], features, j, count, sums, score)
-            for column in range(columns):
-                by_line[column] += dot(score, basis[column], len(y))
-            for run in range(0, len(runs), 3):
-                in_run = 0.0
-                for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
-                    in_run += score[i]
-                by_line[np.uint64(runs[run + 2])] += in_run
-            for i in range(len(y) if len(scores) else 0):
-                scores[j, start + i] = score[i]
+        _to_scores(odds, features, count, sums, scratch)
+        add_products(odds, basis, len(y), by_table)
+        _add_runs(odds, runs, by_table)
+        for j in range(len(scores)):
+            for i in range(len(y)):
+                scores[j, start + i] = odds[j, i]
     return total
 
 
 @compiled
-def _set_odds(table: NDArray, basis: NDArray, runs: NDArray, odds: NDArray, highest: NDArray) -> None:
-    members, width = odds.shape
-    highest[:] = -np.inf
+def _set_odds(table: NDArray, runs: NDArray, logits: NDArray, scratch: NDArray) -> None:
+    """Add the groups' effects to the logits, then turn those into odds against each row's highest."""
+    members, width = logits.shape
+    for i in range(width):
+        scratch[0, i] = -np.inf
     for j in range(members):
-        logits, effects = odds[j], table[j]
-        weighted_sum(basis, effects, logits)
         for run in range(0, len(runs), 3):
-            effect = effects[np.uint64(runs[run + 2])]
+            effect = table[j, np.uint64(runs[run + 2])]
             for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
-                logits[i] += effect
+                logits[j, i] += effect
         for i in range(width):
-            highest[i] = max(highest[i], logits[i])
+            scratch[0, i] = max(scratch[0, i], logits[j, i])
     for j in range(members):
-        logits = odds[j]
         for i in range(width):
-            logits[i] = exp(max(logits[i] - highest[i], LOWEST_LOGIT))
+            logits[j, i] = exp(max(logits[j, i] - scratch[0, i], LOWEST_LOGIT))
 
 
 @compiled
 def _set_sums(odds: NDArray, features: NDArray, count: int, sums: NDArray) -> None:
     members, width = odds.shape
     for k in range(len(sums)):
-        line = sums[k]
-        line[:] = 0.0
+        for i in range(width):
+            sums[k, i] = 0.0
         for j in range(members):
             if k < count:
                 for i in range(width):
-                    line[i] += odds[j, i] * features[k, j, i]
+                    sums[k, i] += odds[j, i] * features[k, j, i]
             else:
                 for i in range(width):
-                    line[i] += odds[j, i]
+                    sums[k, i] += odds[j, i]
 
 
 @compiled
-def _set_score(
-    odds: NDArray, features: NDArray, j: int, count: int, by_sums: NDArray, score: NDArray
-) -> None:
-    """The derivatives by member ``j``'s logits."""
-    width, ones = len(odds), len(by_sums) - count
-    for i in range(width):
-        score[i] = odds[i] * (by_sums[0, i] * features[0, j, i] + ones * by_sums[-1, i])
-    for k in range(1, count):
+def _to_scores(odds: NDArray, features: NDArray, count: int, by_sums: NDArray, scratch: NDArray) -> None:
+    """Turn the odds into the derivatives by the logits."""
+    members, width = odds.shape
+    last, unmasked = len(by_sums) - 1, float(len(by_sums) - count)
+    for j in range(members):
         for i in range(width):
-            score[i] += odds[i] * by_sums[k, i] * features[k, j, i]
+            scratch[0, i] = unmasked * by_sums[last, i] + by_sums[0, i] * features[0, j, i]
+        for k in range(1, count):
+            for i in range(width):
+                scratch[0, i] += by_sums[k, i] * features[k, j, i]
+        for i in range(width):
+            odds[j, i] *= scratch[0, i]
+
+
+@compiled
+def _add_runs(scores: NDArray, runs: NDArray, by_table: NDArray) -> None:
+    for j in range(len(scores)):
+        for run in range(0, len(runs), 3):
+            total = 0.0
+            for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+                total += scores[j, i]
+            by_table[j, np.uint64(runs[run + 2])] += total

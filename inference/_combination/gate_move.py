@@ -27,7 +27,7 @@ class GateMove:
     rng
         The chain's generator.
     tune
-        How many of the first calls adapt the move. Their draws must be discarded. About 300 is enough.
+        How many of the first calls adapt the move. Their draws must be discarded. About 400 is enough.
     row_weights
         How many times each row counts.
     start

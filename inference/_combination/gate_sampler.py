@@ -17,6 +17,8 @@ from .term import SimplexTerm
 
 # Cells of the design that are passed over between chances to interrupt.
 BLOCK_WORK = 1e8
+# Elements of one effect. Among thousands, some R-hat is high by chance.
+MOST_MONITORED = 250
 
 
 class VaryingSampler(Sampler):
@@ -59,8 +61,11 @@ class VaryingSampler(Sampler):
             draws, steps = draws - count, stats[:, STEPS].mean()
 
     def monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        """The weights, the pool's parameters, the scales and the effects. Of many groups, an even sample."""
         weights, *others = self.gate_term.monitored
-        return posterior[[weights, *(variable.name for variable in self.term.free.values()), *others]]
+        chosen = posterior[[weights, *(variable.name for variable in self.term.free.values()), *others]]
+        groups = {values.dims[2]: values for values in chosen.data_vars.values() if values.ndim == 4}
+        return chosen.thin({dim: 1 + values[0, 0].size // MOST_MONITORED for dim, values in groups.items()})
 
     def _even_out(self, weights: NDArray, parameters: NDArray) -> NDArray:
         """Move fixed weights towards equal ones, as a member that is poor overall may rule somewhere."""

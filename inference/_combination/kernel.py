@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from bmc_ppl.inference._core import compiled, copy
 
 from .likelihood import Design, log_likelihood_above
+from .stroll import SMALLEST_WEIGHT, propose_stroll
 from .surrogate import Prior, Surrogate
 
-SMALLEST_WEIGHT = 1e-300
 WINDOW = 8.0
 SHRINKS = 16
 
@@ -49,14 +49,16 @@ def advance(
     proposal, proposed_z, slope, no_gradient = position.copy(), z.copy(), np.empty(members), np.empty(0)
     for draw in range(draws):
         for _ in range(pace.rounds):
-            # A stroll goes before or after at random, which keeps the draw reversible.
+            # A stroll comes before or after the surrogate move at random, to keep the kernel reversible.
             stroll = int(rng.random() * 2 / pace.stroll_share)
             for turn in range(2 if stroll < 2 else 1):
                 copy(position, proposal)
                 copy(z, proposed_z)
                 weights = proposal[:members]
                 if turn == stroll:
-                    log_ratio = _stroll(prior.concentration, surrogate.centre, weights, proposed_z, rng)
+                    log_ratio = propose_stroll(
+                        prior.concentration, surrogate.centre, weights, proposed_z, rng
+                    )
                 else:
                     log_ratio = _stand_in(surrogate, weights, z, slope)
                     _wander(prior.concentration, surrogate, pace.moves, weights, proposed_z, slope, rng)
@@ -115,30 +117,6 @@ def _place_parameters(surrogate: Surrogate, position: NDArray, z: NDArray) -> No
         for j in range(len(z)):
             value += surrogate.spread[k, j] * z[j]
         position[members + k] = value
-
-
-@compiled
-def _stroll(
-    concentration: NDArray, centre: NDArray, weights: NDArray, z: NDArray, rng: np.random.Generator
-) -> float:
-    """Stretch the distance from the centre, in log weights and z, or shift one log weight.
-
-    Returns the log of the Dirichlet's ratio times the move's Jacobian.
-    """
-    unknowns, radial = len(weights) - 1 + len(z), rng.random() < 0.5
-    log_stretch = 1.5 * rng.standard_normal() / math.sqrt(1 + unknowns) if radial else 0.0
-    shift, shifted = 0.0 if radial else 1.5 * rng.standard_normal(), int(rng.random() * len(weights))
-    log_ratio, total, stretch = unknowns * log_stretch, 0.0, math.exp(log_stretch)
-    for j in range(len(weights)):
-        log_ratio -= concentration[j] * math.log(weights[j])
-        weights[j] = centre[j] * math.exp(stretch * math.log(weights[j] / centre[j]) + shift * (j == shifted))
-        total += weights[j]
-    for j in range(len(weights)):
-        weights[j] /= total
-        log_ratio += concentration[j] * math.log(weights[j]) if weights[j] >= SMALLEST_WEIGHT else -np.inf
-    for k in range(len(z)):
-        z[k] *= stretch
-    return log_ratio
 
 
 @compiled

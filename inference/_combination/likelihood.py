@@ -35,6 +35,7 @@ def log_likelihood_above(design: Design, position: NDArray, gradient: NDArray, f
     """
     tiles, count, members, width = design.features.shape
     parameters, slopes = position[members:], gradient[members:]
+    weights, by_weights = position.reshape(1, len(position)), gradient.reshape(1, len(gradient))
     wanted = len(gradient) > 0
     gradient[:] = 0.0
     sums, scratch = np.empty((count, width)), np.empty((3 * count, width))
@@ -44,36 +45,60 @@ def log_likelihood_above(design: Design, position: NDArray, gradient: NDArray, f
         y = design.outcomes[tile * width : (tile + 1) * width]
         counts = design.row_weights[tile * width : (tile + 1) * width]
         for k in range(count):
-            weighted_sum(features[k], position, sums[k])
+            multiply(weights, features[k], sums[k : k + 1])
         options = design.pool, design.masked, design.unit_weights, wanted
         total += tile_likelihood(options, sums, y, counts, parameters, slopes, scratch)
         # Only a density of numbers can give a row more than 0.
         if total < floor and design.pool not in (NORMAL, STUDENT):
             return -np.inf
         for k in range(count if wanted else 0):
-            for j in range(members):
-                gradient[j] += dot(sums[k], features[k, j], len(y))
+            add_products(sums[k : k + 1], features[k], len(y), by_weights)
     return total
 
 
-@compiled
-def dot(first: NDArray, second: NDArray, length: int) -> float:
-    total = 0.0
-    for i in range(length):
-        total += first[i] * second[i]
-    return total
+# These index their arrays, since Numba counts references to each view with a slow atomic operation.
 
 
 @compiled
-def weighted_sum(features: NDArray, weights: NDArray, out: NDArray) -> None:
-    members, width = features.shape
-    out[:] = 0.0
-    for j in range(0, members - 3, 4):
-        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        p, q, r, s = features[j], features[j + 1], features[j + 2], features[j + 3]
+def multiply(left: NDArray, features: NDArray, out: NDArray) -> None:
+    """Set ``out`` to ``left @ features``, using as many of ``left``'s columns as there are features."""
+    count, width = features.shape
+    for k in range(len(out)):
         for i in range(width):
-            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
-    for j in range(members - members % 4, members):
-        a, p = weights[j], features[j]
-        for i in range(width):
-            out[i] += a * p[i]
+            out[k, i] = left[k, 0] * features[0, i]
+        for j in range(1, count - 3, 4):
+            a, b, c, d = left[k, j], left[k, j + 1], left[k, j + 2], left[k, j + 3]
+            for i in range(width):
+                out[k, i] += (
+                    a * features[j, i]
+                    + b * features[j + 1, i]
+                    + c * features[j + 2, i]
+                    + d * features[j + 3, i]
+                )
+        for j in range(count - (count - 1) % 4, count):
+            a = left[k, j]
+            for i in range(width):
+                out[k, i] += a * features[j, i]
+
+
+@compiled
+def add_products(values: NDArray, features: NDArray, rows: int, out: NDArray) -> None:
+    """Add ``values @ features.T``, over a tile's first rows, to the first columns of ``out``."""
+    count = len(features)
+    for k in range(len(values)):
+        for j in range(0, count - 3, 4):
+            a = b = c = d = 0.0
+            for i in range(rows):
+                a += features[j, i] * values[k, i]
+                b += features[j + 1, i] * values[k, i]
+                c += features[j + 2, i] * values[k, i]
+                d += features[j + 3, i] * values[k, i]
+            out[k, j] += a
+            out[k, j + 1] += b
+            out[k, j + 2] += c
+            out[k, j + 3] += d
+        for j in range(count - count % 4, count):
+            a = 0.0
+            for i in range(rows):
+                a += features[j, i] * values[k, i]
+            out[k, j] += a

@@ -13,15 +13,36 @@ WINDOW_DRAWS = 50
 MAX_ROUNDS = 256
 
 
-def first_pace(design: Design, surrogate: Surrogate) -> Pace:
-    """Spend about as long on moves as on the pass over the rows that follows them."""
-    unknowns = len(surrogate.centre) + surrogate.spread.shape[1]
-    affordable = design.features.size // (500 + 5 * unknowns)
-    return Pace(moves=int(np.clip(affordable, 8 * unknowns, 30 * unknowns)), rounds=1, stroll_share=0.1)
+class Pacer:
+    """One chain's `pace`, and the tuning draws that were made at it."""
+
+    def __init__(self, design: Design, surrogate: Surrogate) -> None:
+        # Spend about as long on moves as on the pass over the rows that follows them.
+        unknowns = len(surrogate.centre) + surrogate.spread.shape[1]
+        affordable = design.features.size // (500 + 5 * unknowns)
+        moves = int(np.clip(affordable, 8 * unknowns, 30 * unknowns))
+        self.pace = Pace(moves=moves, rounds=1, stroll_share=0.1)
+        self.positions: list[NDArray] = []
+        self.acceptance: list[float] = []
+
+    def learn(self, positions: NDArray, acceptance: NDArray) -> None:
+        """Take in tuning draws, and revise the pace at the end of a window.
+
+        One window shows only gross autocorrelation, so windows are pooled while the pace stays the same.
+        """
+        self.positions.extend(positions)
+        self.acceptance.extend(acceptance)
+        if len(self.positions) % WINDOW_DRAWS == 0:
+            old, self.pace = (
+                self.pace,
+                _retune(self.pace, np.array(self.positions), np.array(self.acceptance)),
+            )
+            if self.pace.rounds != old.rounds:
+                self.positions, self.acceptance = [], []
 
 
-def retune(pace: Pace, positions: NDArray, acceptance: NDArray) -> Pace:
-    """After a window: shorten rounds that are often rejected, and add rounds until draws decorrelate."""
+def _retune(pace: Pace, positions: NDArray, acceptance: NDArray) -> Pace:
+    """Shorten rounds that are often rejected, and add rounds until draws decorrelate."""
     pace = pace._replace(stroll_share=float(np.clip(3 * (0.9 - acceptance.mean()), pace.stroll_share, 0.5)))
     if acceptance.mean() < 0.35 and pace.moves > 2:
         return pace._replace(moves=max(2, pace.moves // 4), rounds=min(MAX_ROUNDS, 2 * pace.rounds))

@@ -15,6 +15,8 @@ from bmc_ppl.models._combination import CLASS_POOLS, NOISE_POOLS, Pool, Varying
 CHUNK_CELLS = 1 << 17
 # Posterior means of a non-linear pool come from this many draws.
 MEAN_DRAWS = 64
+# The parameters that a model may leave out. Any other must be in the trace.
+OPTIONAL = ("offsets", "noise_trend", "slope")
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,18 @@ class PoolDraws:
             return values.reshape(-1, *values.shape[2:])
 
         def parameter(key: str) -> NDArray:
-            if f"{name}_{key}" in posterior:
-                return flat(f"{name}_{key}")
-            kind = chosen.parameters[key]
-            neutral = np.full([abs(size) for size in kind.shape], float(kind.positive))
-            value = np.asarray(trace.children["constant_data"].variables.get(f"{name}_{key}", neutral))
+            variable, kind = f"{name}_{key}", chosen.parameters[key]
+            if variable in posterior:
+                return flat(variable)
+            groups = [trace[group] for group in ("constant_data", "observed_data") if group in trace.children]
+            if found := [group[variable].to_numpy() for group in groups if variable in group]:
+                value = found[0].astype(float).reshape(kind.shape)
+            elif key in OPTIONAL:
+                value = np.full([abs(size) for size in kind.shape], float(kind.positive))
+            else:
+                raise ValueError(
+                    f"The trace has no {variable!r}, which its pool needs. Keep it among `var_names`."
+                )
             return np.broadcast_to(value, (math.prod(shape), *value.shape))
 
         effects = [flat(f"{term.stem(name)}_effect") for term in varying.terms] if varying else []

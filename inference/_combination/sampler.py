@@ -13,7 +13,7 @@ from .gate_sampler import VaryingSampler
 from .gate_term import GateTerm
 from .kernel import advance
 from .likelihood import log_likelihood
-from .pace import WINDOW_DRAWS, first_pace, retune
+from .pace import WINDOW_DRAWS, Pacer
 from .surrogate import fit_surrogate
 from .term import SimplexTerm
 
@@ -49,9 +49,9 @@ class SimplexSampler(Sampler):
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         position, z = self._start(rng)
         likelihood = log_likelihood(self.design, position)
-        pace = first_pace(self.design, self.surrogate)
-        done = 0
+        pacer, done = Pacer(self.design, self.surrogate), 0
         while done < tune + draws:
+            pace = pacer.pace
             if done < tune:
                 count = min(WINDOW_DRAWS, tune - done)
             else:
@@ -62,7 +62,7 @@ class SimplexSampler(Sampler):
             )
             likelihood = likelihoods[-1]
             if done < tune:
-                pace = retune(pace, positions, acceptance) if count == WINDOW_DRAWS else pace
+                pacer.learn(positions, acceptance)
                 yield Block(count)
             else:
                 stats = {

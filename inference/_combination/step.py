@@ -11,9 +11,10 @@ from scipy.special import softmax
 
 from bmc_ppl.inference._core import Inputs
 
-from .kernel import SMALLEST_WEIGHT, Pace, advance
+from .kernel import advance
 from .likelihood import log_likelihood
-from .pace import WINDOW_DRAWS, first_pace, retune
+from .pace import WINDOW_DRAWS, Pacer
+from .stroll import SMALLEST_WEIGHT
 from .surrogate import Prior, Surrogate, fit_surrogate
 from .term import SimplexTerm
 
@@ -52,9 +53,11 @@ class SimplexStep(BlockedStep):
     whiten: NDArray
     last: tuple[NDArray, float] | None  # the latest position, and its log likelihood
 
-    def __init__(self, vars: Any = None, *, model: pm.Model | None = None, rng: Any = None, **_: Any) -> None:
-        model = pm.modelcontext(model)
-        self.term = _only_term(model, vars)
+    def __init__(self, vars: Any = None, *, model: pm.Model | None = None, rng: Any = None) -> None:
+        nested = pm.modelcontext(model)
+        # The models around a nested one may read its weights, or hold what its priors read.
+        model = nested.root
+        self.term = _only_term(model, nested.free_RVs if vars is None else vars)
         self.vars = [model.rvs_to_values[variable] for variable in self.term.variables]
         self.read_data, self.read_priors = Inputs(model, self.term.data), Inputs(model, self.term.priors)
         self.setup_chain(get_random_generator(rng), 0, 0)
@@ -63,14 +66,13 @@ class SimplexStep(BlockedStep):
         super().setup_chain(rng, tune, draws)
         self.tune = tune > 0
         self.data: list[NDArray] = []
-        self.pace: Pace | None = None
-        self.window: list[tuple[NDArray, float]] = []
+        self.pacer: Pacer | None = None
         # The surrogate is fitted from here, and never from the weights that it will propose to move.
         self.anchor: NDArray | None = None
 
     def step(self, point: dict[str, NDArray]) -> tuple[dict[str, NDArray], list[dict[str, Any]]]:
         prior, surrogate = self._refresh(point)
-        self.pace = self.pace or first_pace(self.design, surrogate)
+        self.pacer = self.pacer or Pacer(self.design, surrogate)
         members = len(surrogate.centre)
         position = np.concatenate([_weights(point[self.vars[0].name], members), prior.mean])
         for value, place in zip(self.vars[1:], self.places.values(), strict=True):
@@ -79,23 +81,20 @@ class SimplexStep(BlockedStep):
         z = self.whiten @ (residual - surrogate.coupling @ (position[:members] - surrogate.centre))
         if self.last is None or not np.allclose(position, self.last[0], rtol=1e-12, atol=0):
             self.last = position, log_likelihood(self.design, position)
-        _, (likelihood,), (acceptance,) = advance(
-            self.design, prior, surrogate, self.pace, position, z, self.last[1], 1, self.rng
+        positions, (likelihood,), acceptance = advance(
+            self.design, prior, surrogate, self.pacer.pace, position, z, self.last[1], 1, self.rng
         )
         self.last = position, likelihood
-        stats = {"simplex_acceptance_rate": acceptance, "simplex_rounds": self.pace.rounds}
-
+        stats = {"simplex_acceptance_rate": acceptance[0], "simplex_rounds": self.pacer.pace.rounds}
         if self.tune:
-            self.window.append((position, acceptance))
-            if len(self.window) == WINDOW_DRAWS:
-                self.pace = retune(self.pace, *map(np.array, zip(*self.window, strict=True)))
-                self.window = []
+            self.pacer.learn(positions, acceptance)
+
         point = dict(point)
         if members > 1:
             log_weights = np.log(position[:members])
-            point[self.vars[0].name] = log_weights[:-1] - log_weights.mean()
+            point[self.vars[0].name] = (log_weights[:-1] - log_weights.mean()).astype(self.vars[0].dtype)
         for value, place in zip(self.vars[1:], self.places.values(), strict=True):
-            point[value.name] = np.array(position[place])
+            point[value.name] = np.array(position[place], dtype=value.dtype)
         return point, [stats]
 
     def _refresh(self, point: dict[str, NDArray]) -> tuple[Prior, Surrogate]:
@@ -135,9 +134,7 @@ class SimplexStep(BlockedStep):
 
 
 def _only_term(model: pm.Model, variables: Any) -> SimplexTerm:
-    if variables is None:
-        variables = model.free_RVs
-    elif not isinstance(variables, list | tuple):
+    if not isinstance(variables, list | tuple):
         variables = [variables]
     found = (SimplexTerm.find(model, model.values_to_rvs.get(variable, variable)) for variable in variables)
     terms = [term for term in found if term is not None]
@@ -145,10 +142,7 @@ def _only_term(model: pm.Model, variables: Any) -> SimplexTerm:
         raise ValueError(
             f"Give each of {[term.weights.name for term in terms]} its own `SimplexStep([weights])`."
         )
-    if not terms or getattr(model.rvs_to_transforms[terms[0].weights], "name", None) not in (
-        "simplex",
-        "point",
-    ):
+    if not terms:
         raise ValueError(
             "SimplexStep needs the weights of a `models.combination` that do not vary, and that no other "
             "likelihood or potential reads. Leave the step out, and NUTS will sample them."
@@ -160,4 +154,5 @@ def _weights(transformed: NDArray, members: int) -> NDArray:
     """Undo PyMC's simplex transform."""
     if members == 1:
         return np.ones(1)
-    return np.maximum(softmax(np.append(transformed, -transformed.sum())), SMALLEST_WEIGHT)
+    logits = transformed.astype(float)
+    return np.maximum(softmax(np.append(logits, -logits.sum())), SMALLEST_WEIGHT)

@@ -20,6 +20,7 @@ from .design import lay_out
 from .likelihood import Design
 from .surrogate import Prior
 from .tile import CODES
+from .variables import is_free
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SimplexTerm:
     def find(cls, model: pm.Model, weights: TensorVariable) -> Self | None:
         """None unless ``weights`` is a Dirichlet that one pool reads, and nothing else does."""
         readers = children(model, weights)
-        if not isinstance(weights.owner.op, DirichletRV) or weights.ndim != 1 or len(readers) != 1:
+        if not is_free(model, weights, DirichletRV) or weights.ndim != 1 or len(readers) != 1:
             return None
         term = cls.around(model, readers[0])
         if (
@@ -59,21 +60,23 @@ class SimplexTerm:
         outcome, factors = unweighted(observed)
         if not isinstance(outcome.owner.op, PooledRV) or type(outcome.owner.op.pool) not in CODES:
             return None
+        if any(factor.ndim > 1 for factor in factors):
+            return None
         pool = outcome.owner.op.pool
         _, predictions, mask, weights, *parameters = outcome.owner.inputs
         data = [predictions, mask, model.rvs_to_values[observed], *factors]
         dirichlet = weights.owner is not None and isinstance(weights.owner.op, DirichletRV)
         free, priors = {}, [weights.owner.inputs[-1] if dirichlet else pt.constant([1.0])]
-        for name, parameter in zip(pool.parameters, parameters, strict=True):
-            positive = pool.parameters[name].positive
-            others = [*data, weights, *(other for other in parameters if other is not parameter)]
+        for place, (name, kind) in enumerate(pool.parameters.items()):
+            parameter, others = (
+                parameters[place],
+                [*data, weights, *parameters[:place], *parameters[place + 1 :]],
+            )
             if (
-                parameter in model.free_RVs
-                and isinstance(parameter.owner.op, LogNormalRV if positive else NormalRV)
+                is_free(model, parameter, LogNormalRV if kind.positive else NormalRV)
+                and parameter.ndim == len(kind.shape)
                 and children(model, parameter) == [observed]
                 and parameter not in parents(model, others)
-                and model.rvs_to_transforms[parameter]
-                is (pm.distributions.transforms.log if positive else None)
             ):
                 free[name] = parameter
                 priors += parameter.owner.inputs[-2:]
@@ -93,19 +96,19 @@ class SimplexTerm:
         return lay_out(self.pool, predictions, mask, y, row_weights, arrange, order)
 
     def prior(self, priors: Sequence[NDArray], predictions: NDArray) -> Prior:
-        concentration, *rest = priors
+        concentration, *rest = (np.asarray(values, dtype=float) for values in priors)
         if concentration.shape != predictions.shape[1:2] or not (concentration > 0).all():
             raise ValueError(f"`concentration` must be positive for each of {predictions.shape[1]} members.")
         values, means, scales = iter(rest), [np.empty(0)], [np.empty(0)]
         for name, size in self._sizes(predictions).items():
-            mean = next(values)
+            mean, scale = next(values), np.zeros(())
             if name in self.free:
-                scale = next(values)
-            else:
-                mean, scale = np.log(mean) if self.pool.parameters[name].positive else mean, np.zeros(())
+                scale = _positive(f"The prior scale of `{name}`", next(values))
+            elif self.pool.parameters[name].positive:
+                mean = np.log(_positive(f"`{name}`", mean))
             means.append(np.broadcast_to(mean, size))
             scales.append(np.broadcast_to(scale, size))
-        return Prior(concentration.astype(float), np.concatenate(means), np.concatenate(scales))
+        return Prior(concentration, np.concatenate(means), np.concatenate(scales))
 
     def places(self, predictions: NDArray) -> dict[str, int | slice]:
         """Where each free parameter is in the kernel's position, which starts with the weights."""
@@ -130,3 +133,9 @@ class SimplexTerm:
             name: math.prod(predictions.shape[-1] if size < 0 else size for size in parameter.shape)
             for name, parameter in self.pool.parameters.items()
         }
+
+
+def _positive(what: str, values: NDArray) -> NDArray:
+    if not (values > 0).all():
+        raise ValueError(f"{what} must be positive, but is {values}.")
+    return values

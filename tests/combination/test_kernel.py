@@ -12,7 +12,7 @@ from bmc_ppl import models
 from bmc_ppl.inference._combination.likelihood import log_likelihood, log_likelihood_above
 from bmc_ppl.inference._combination.sampler import recognise
 from tests.monte_carlo import assert_mean, assert_same_moments
-from tests.pools import build, class_pool, draw, problems, random_mask
+from tests.pools import assert_lp_is_the_models, build, class_pool, draw, problems, random_mask
 
 
 def simplex_rule(members, concentration, nodes=40):
@@ -149,16 +149,7 @@ def test_every_pool_agrees_with_nuts(nuts):
 
 @pytest.mark.parametrize("name", problems())
 def test_the_compiled_density_is_the_models_own(name):
-    model = build(**problems(rows=300, members=6)[name])
-    trace = draw(model, draws=1, chains=1)
-    point = {}
-    for variable in model.free_RVs:
-        value, transform = trace.posterior[variable.name].values[0, 0], model.rvs_to_transforms[variable]
-        value = value if transform is None else transform.forward(value).eval(mode="FAST_COMPILE")
-        point[model.rvs_to_values[variable].name] = value
-    assert trace.sample_stats["lp"].item() == pytest.approx(
-        model.compile_logp(mode="FAST_COMPILE")(point), abs=1e-6
-    )
+    assert_lp_is_the_models(build(**problems(rows=300, members=6)[name]))
 
 
 @pytest.mark.parametrize("name", problems())

@@ -2,18 +2,20 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 from scipy.special import gammaln, softmax
 
 from benchmarks.combination.members import class_probabilities, log_densities
 from bmc_ppl import inference, models
-from bmc_ppl.inference._combination.prediction import PoolDraws
+from bmc_ppl.inference._combination import PoolDraws, choose_steps
 from bmc_ppl.inference._core.convergence import ConvergenceWarning
 from bmc_ppl.inference._sample import find_sampler
 from bmc_ppl.models._combination.class_pools import CLASS_POOLS, ClassPool
 from tests.monte_carlo import assert_mean, assert_same_moments
-from tests.pools import build, class_pool, draw, problems
+from tests.pools import assert_lp_is_the_models, build, class_pool, draw, problems
 
 COUNTS = np.array([9, 2, 0, 1])
 OWNED = np.where(np.eye(4)[np.repeat(np.arange(4), COUNTS)] > 0, 0.0, -np.inf)
@@ -149,3 +151,110 @@ def test_a_long_run_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr("bmc_ppl.inference._core.chains.SECONDS_BEFORE_PROGRESS_BAR", 0)
     inference.sample(build(OWNED), draws=5000, random_seed=0)
     assert "Sampling 4 chains" in capsys.readouterr().out
+
+
+def test_an_unknown_option_raises():
+    with build(OWNED), pytest.raises(TypeError, match="typo"):
+        inference.SimplexStep(typo=1)
+
+
+def test_a_step_in_a_nested_model_sees_the_models_around_it():
+    with pm.Model() as outer:
+        with pm.Model("inner") as inner:
+            w = models.combination("w", OWNED)
+        pm.Potential("extra", 5 * w[0])
+    with pytest.raises(ValueError, match="NUTS will sample them"):
+        inference.SimplexStep(model=inner)
+    assert find_sampler(outer) is None
+
+
+def test_a_transform_that_cuts_the_support_is_never_ignored():
+    model, transforms = build(**problems()["geometric"]), pm.distributions.transforms
+    ordered = transforms.Chain([transforms.simplex, transforms.ordered])
+    for name, transform in {"w": ordered, "w_sharpness": transforms.Interval(1, 2)}.items():
+        assert find_sampler(pm.model.transform.change_value_transforms(model, {name: transform})) is None
+
+
+@pytest.mark.parametrize("reads", ["w_sigma", "w", "w_observed"])
+def test_members_that_read_a_variable_are_not_data(reads):
+    model = build(**problems()["normal"])
+    if reads == "w_observed":
+        with model:
+            models.combination("v", pt.stack([-(model[reads] ** 2), -abs(model[reads])], axis=1))
+    else:
+        model = pm.do(model, {"w_means": model["w_means"].get_value() * model[reads].max()})
+    assert find_sampler(model) is None
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "float32"])
+def test_narrow_data_gives_the_density_of_its_values(dtype):
+    rng = np.random.default_rng(0)
+    arrays = {"predictions": (40, 3), "y": 40, "row_weights": 40, "concentration": 3}
+    arrays = {
+        key: rng.integers(0 if dtype == "uint8" or key[0] in "rc" else -120, 120, shape) + (key[0] == "c")
+        for key, shape in arrays.items()
+    }
+    narrow = build(**{key: pytensor.shared(x.astype(dtype)) for key, x in arrays.items()}, noise="normal")
+    ours, expected = (draw(model, draws=20, tune=0) for model in (narrow, build(**arrays, noise="normal")))
+    np.testing.assert_allclose(ours.sample_stats["lp"], expected.sample_stats["lp"], rtol=1e-9)
+
+
+def test_single_precision_gives_the_same_posterior():
+    arguments = problems()["sharpened"]
+    with pytensor.config.change_flags(floatX="float32"), build(**arguments) as model:
+        assert_lp_is_the_models(model, tolerance=1e-3)
+        step, point, draws = inference.SimplexStep(rng=0), model.initial_point(), []
+        for _ in range(1000):
+            point, _ = step.step(point)
+            draws.append(point["w_offsets"])
+    assert {values.dtype.name for values in point.values()} == {"float32"}
+    assert_same_moments([draws[50:]], draw(build(**arguments)).posterior["w_offsets"])
+
+
+def test_predictions_use_a_fixed_parameter_and_never_guess_a_missing_one():
+    probabilities, y = class_probabilities(40, 3, 3)
+    model = build(probabilities, y, pool="geometric", offset_scale=1.0)
+    trace = draw(pm.do(model, {"w_sharpness": 3.0, "w_offsets": np.arange(3.0)}), draws=5)
+    expected = class_pool("geometric", probabilities, trace.posterior["w"].values, None, 3.0, np.arange(3))
+    np.testing.assert_allclose(PoolDraws.from_trace(trace, "w", "geometric").predict(probabilities), expected)
+    with pytest.raises(ValueError, match="no 'w_sharpness'"):
+        PoolDraws.from_trace(trace.drop_nodes("constant_data"), "w", "geometric")
+    with pytest.raises(ValueError, match="`sharpness` must be positive"):
+        draw(pm.do(model, {"w_sharpness": -1.0}))
+
+
+def test_steps_are_chosen_for_a_large_combination_and_sample_the_whole_model():
+    counts = 1000 * COUNTS
+    with pm.Model() as model:
+        concentration = pm.LogNormal("concentration", 0, 1)
+        models.combination("w", OWNED.repeat(1000, axis=0), concentration=concentration)
+        pm.Normal("y", pm.Normal("mean"), observed=[1.0, 3.0, 2.0])
+        steps = choose_steps(model)
+        assert [type(step) for step in steps] == [inference.SimplexStep, pm.NUTS]
+        posterior = pm.sample(700, tune=300, chains=1, step=steps, random_seed=0, quiet=True).posterior
+    alpha = np.exp(np.linspace(-5, 5, 500))
+    evidence = (gammaln(alpha + counts[:, None]) - gammaln(alpha)).sum(0) + gammaln(4 * alpha)
+    mass = softmax(evidence - gammaln(4 * alpha + counts.sum()) + stats.norm.logpdf(np.log(alpha)))
+    assert_mean(np.log(posterior["concentration"]), mass @ np.log(alpha))
+    assert_mean(posterior["w"], ((alpha + counts[:, None]) / (4 * alpha + counts.sum())) @ mass)
+    assert_mean(posterior["mean"], 1.5)
+
+
+LARGE = np.zeros((10_000, 4))
+LEFT_TO_NUTPIE = {
+    "few rows": lambda: models.combination("w", OWNED),
+    "learnt members": lambda: models.combination("w", LARGE + pm.Normal("shift", shape=4)),
+    "varying": lambda: models.combination("w", LARGE, varying={"x": np.arange(10_000)}),
+    "read elsewhere": lambda: pm.Potential("extra", models.combination("w", LARGE)[0]),
+    "many unknowns": lambda: (models.combination("w", LARGE), pm.Normal("many", shape=500)),
+    "much data": lambda: (models.combination("w", LARGE), pm.Normal("y", observed=np.zeros(100_000))),
+    "bad data": lambda: (models.combination("w", LARGE), pm.set_data({"w_log_density": LARGE + np.inf})),
+}
+
+
+@pytest.mark.parametrize("case", LEFT_TO_NUTPIE)
+def test_other_models_are_left_to_nutpie(case):
+    with pm.Model() as model:
+        pm.Normal("own")
+        LEFT_TO_NUTPIE[case]()
+    assert choose_steps(model) == []

@@ -19,7 +19,7 @@ def blend():
     table["site/kind"] = np.where(rng.random(400) < 0.2, "always", rng.choice(list("abcd"), 400))
     flipped = (table["site/kind"] == "always") & (owner == 0)
     log_density[flipped] = log_density[flipped, ::-1]
-    options = {"draws": 300, "tune": 300, "chains": 2, "quiet": True, "random_seed": 0}
+    options = {"chains": 2, "progressbar": False, "random_seed": 0}
     return bmc.combine(log_density, varying=Varying(table, {"z": "smooth"}), **options)
 
 
