@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.ensemble import (
@@ -32,8 +33,11 @@ def is_plain_forest(estimator: Any, X: Any) -> bool:
 def predict_forest(forest: Any, X: Any) -> NDArray[np.float64]:
     """(rows, outputs): the mean of the trees' leaves, with no job made for each tree."""
     trees = [estimator.tree_ for estimator in forest.estimators_]
-    if isinstance(X, np.ndarray) and X.dtype == np.float64 and not np.isinf(X).any():
-        X = X.astype(np.float32)
+    # On a few rows, checking a frame costs about as much as the trees.
+    named = isinstance(X, pd.DataFrame) and list(X) == list(getattr(forest, "feature_names_in_", []))
+    values = X.to_numpy() if named else X
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and not np.isinf(values).any():
+        X = values.astype(np.float32)
     else:
         X = validate_data(forest, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
     # Rows that share a leaf of one tree take similar paths in all, which the processor then foresees.

@@ -9,7 +9,9 @@ from sklearn.utils import get_tags
 
 from bmc_ppl._tables import Encoder, Encoding, choose_encoding
 
+from .errors import MemberError
 from .member import Member
+from .metadata import VALIDATION_DATA
 from .parts import parts, settings
 from .splits import Split
 from .training import Training
@@ -27,12 +29,16 @@ def offers(member: Member, training: Training, splits: list[Split] | None) -> li
     """The member in each form to try. None is offered that would change what its settings mean."""
     if not member.is_users:
         return [member]
-    recodings = [False, True] if _may_recode(member, training, splits) else [False]
-    return [
-        replace(member, encoding=encoding, recoded=recoded)
-        for encoding in _encodings(member, training)
-        for recoded in recodings
-    ]
+    # Rows to validate on are in the user's form, so the training rows must be too.
+    fixed = any(key.endswith(VALIDATION_DATA) for key in member.fit_parameters)
+    encodings = _encodings(member, training)[: 1 if fixed else None]
+    if training.rows.has_arrow_text and _hands_lightgbm_the_table(member.estimator):
+        # It would not raise an error, but end the process.
+        encodings.remove("table")
+        if not encodings:
+            raise MemberError(f"Member {member.name!r} takes Polars or Arrow tables of numbers only.")
+    recodings = [False, True] if not fixed and _may_recode(member, training, splits) else [False]
+    return [replace(member, encoding=form, recoded=recoded) for form in encodings for recoded in recodings]
 
 
 def describe(member: Member) -> str:
@@ -76,9 +82,7 @@ def _encodings(member: Member, training: Training) -> list[Encoding]:
     # One-hot encoding moves the columns.
     if (fallback := choose_encoding(estimator)) != "table" and not (refers and schema.categorical.any()):
         encodings.append(fallback)
-    # LightGBM does not raise an error on these: it ends the process.
-    aborts = training.rows.has_arrow_text and fallback != "table" and any(map(_is_lightgbm, parts(estimator)))
-    return encodings[1:] if aborts else encodings
+    return encodings
 
 
 def _takes_categories(estimator: Any) -> bool:
@@ -88,6 +92,12 @@ def _takes_categories(estimator: Any) -> bool:
         or getattr(part, "enable_categorical", False)
         or _is_lightgbm(part)
         for part in parts(estimator)
+    )
+
+
+def _hands_lightgbm_the_table(estimator: Any) -> bool:
+    return any(map(_is_lightgbm, parts(estimator))) and not any(
+        hasattr(part, "transform") and not hasattr(part, "predict") for part in parts(estimator)
     )
 
 

@@ -110,7 +110,10 @@ def read_members(members: Any, *, prefit: bool, classify: bool) -> list[Member]:
     for name, estimator in members:
         if name in read:
             raise ValueError(f"`members` has more than one named {name!r}.")
-        if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+        # Some have it only once they are fitted, as scikit-learn's stacking does.
+        if isinstance(estimator, type) or not (
+            hasattr(estimator, "predict") or "predict" in dir(type(estimator))
+        ):
             raise ValueError(f"Member {name!r} must be an estimator with `predict`, not {estimator!r}.")
         with blaming(name):
             if (is_regressor if classify else is_classifier)(estimator):
@@ -163,7 +166,9 @@ def private(X: Any) -> Any:
     """A table that a member may change in place. A shallow copy of a pandas frame is enough."""
     if isinstance(X, np.ndarray):
         return X.copy(order="K")
-    return X[:] if hasattr(X, "iloc") or isinstance(X, list) else X.copy() if sparse.issparse(X) else X
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.copy(deep=False)
+    return X.copy() if isinstance(X, list) or sparse.issparse(X) else X
 
 
 def _gives_scores(estimator: Any) -> bool:

@@ -131,7 +131,7 @@ def _holds_out_itself(member: Member, training: Training) -> bool:
 
 def _treatment(member: Member, training: Training, own: bool, *, holds_out: bool) -> Rows:
     if own and type(member.estimator) in FORESTS:
-        return "weights" if training.copies is None else "distinct"
+        return "merged" if training.copies is None else "distinct"
     if not member.is_users:
         # Merged, a row's copies cannot leak into a member's own leave-one-out or early stopping.
         if holds_out and (own or not training.weights_are_repeats):

@@ -69,12 +69,20 @@ class Training:
     def labels(self) -> Any:
         """``y`` as the user gave it: beside a data frame, a series stays one."""
         is_frame = nw.dependencies.is_into_dataframe(self.rows.table)
-        return self.given_y if is_frame and nw.dependencies.is_into_series(self.given_y) else self.label_array
+        stays = is_frame and nw.dependencies.is_into_series(self.given_y) and not self._has_boxed_labels
+        return self.given_y if stays else self.label_array
+
+    @property
+    def _has_boxed_labels(self) -> bool:
+        """Whether ``y`` is numbers of the dtype object, which few learners take."""
+        kind = np.asarray(self.given_y).dtype.kind
+        return kind not in "biuf" and self.label_array.dtype.kind in "biuf"
 
     @cached_property
     def label_array(self) -> NDArray:
         if self.classes is not None:
-            return self.classes[self.y]
+            unboxed = pd.Series(self.classes).infer_objects().to_numpy()
+            return (unboxed if unboxed.dtype.kind in "biuf" else self.classes)[self.y]
         given = np.asarray(self.given_y)
         return given if given.shape == self.y.shape and given.dtype.kind in "biuf" else self.y
 

@@ -75,7 +75,10 @@ class TableForms:
         return self.table.shape[0] if hasattr(self.table, "shape") else len(self.table)
 
     def take(self, encoding: Encoding, rows: Any) -> Any:
-        return _safe_indexing(self.table, rows) if encoding in ("table", "pairwise") else self.features[rows]
+        if encoding not in ("table", "pairwise"):
+            return self.features[rows]
+        whole = isinstance(rows, slice) and rows == slice(0, len(self))
+        return self.table if whole else _safe_indexing(self.table, rows)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    StackingRegressor,
     VotingRegressor,
 )
 from sklearn.feature_extraction import DictVectorizer
@@ -115,6 +116,7 @@ CASES = {
         FRAME.assign(tags=[[k] for k in SHOP]),
         Y,
     ),
+    "stacking": (StackingRegressor([("ridge", Ridge())], cv=2), X, Y),
     "a kernel": (SVR(kernel="precomputed"), X @ X.T, Y),
     "sparse counts": (MultinomialNB(), sparse.coo_array((X > 0).astype(int)), WORDS),
     "changes X in place": (make_pipeline(StandardScaler(copy=False), Ridge()), 5 + X, Y),
@@ -233,6 +235,9 @@ def test_a_member_that_refuses_the_table_gets_the_least_change_that_it_takes():
     np.testing.assert_allclose(ensemble(constrained, cv=2).fit(TEXT, Y).predict(TEXT), expected)
     expected = NeedsArray().fit(X, Y).predict(X)
     np.testing.assert_allclose(ensemble(NeedsArray(), cv=2).fit(TEXT, Y).predict(TEXT), expected)
+    keyed = LogisticRegression(class_weight={1: 1, 2: 9})
+    fit = ensemble(keyed, cv=2).fit(X, ONE_TWO.astype(object))
+    np.testing.assert_allclose(fit.predict_proba(X), clone(keyed).fit(X, ONE_TWO).predict_proba(X))
     expected = XGBClassifier(**SMALL).fit(FRAME, ONE_TWO - 1).predict_proba(FRAME)
     fit = ensemble(XGBClassifier(**SMALL), cv=2).fit(FRAME, WORDS)
     np.testing.assert_allclose(fit.predict_proba(FRAME), expected, rtol=1e-5)
@@ -256,6 +261,7 @@ class FailsWithoutTheLastRow(ReadsAge):
         (LogisticRegression(class_weight={0: 1, 1: 5}), X, WORDS, "class_weight"),
         (MultinomialNB(), TEXT, WORDS, "string to float.*Negative values"),
         (FailsWithoutTheLastRow(), TEXT, Y, "my own fault"),
+        (LGBMRegressor(), pl.from_pandas(TEXT.assign(debt=np.inf)), Y, "numbers only.*\n.*infinite"),
         (Ridge(), NOTES, Y, "cannot be encoded"),
         (SVR(kernel="precomputed"), X, Y, "square"),
     ],
