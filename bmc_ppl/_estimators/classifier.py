@@ -105,7 +105,7 @@ class BMCClassifier(ClassifierMixin, EnsembleEstimator):
     --------
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
-    >>> fit = BMCClassifier(random_state=0).fit(X, y)
+    >>> fit = BMCClassifier(sample_kwargs={"progressbar": False}, random_state=0).fit(X, y)
     >>> fit.predict(X[[0, 60, 120]])
     array([0, 1, 2])
     >>> fit.trace_.posterior["weights"].dims

@@ -61,7 +61,8 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
     Examples
     --------
     >>> X = np.linspace(0, 6, 60)[:, None]
-    >>> fit = BMCRegressor(random_state=0).fit(X, np.sin(X[:, 0]) + 0.1 * np.cos(50 * X[:, 0]))
+    >>> y = np.sin(X[:, 0]) + 0.1 * np.cos(50 * X[:, 0])
+    >>> fit = BMCRegressor(sample_kwargs={"progressbar": False}, random_state=0).fit(X, y)
     >>> fit.predict([[1.5]]).round()
     array([1.])
     >>> fit.predict_interval([[0.0], [1.0]]).shape

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
-from rich.progress import Progress
+from rich.progress import Progress, TaskID
 from sklearn.utils.parallel import Parallel, delayed
 
 from bmc_ppl._tables import Encoder
@@ -74,11 +74,13 @@ def cross_fit(
         for place, member in enumerate(members)
         if not member.prefit
     }
-    with _progress(progressbar and bool(pending)) as progress:
+    with _progress(progressbar and bool(pending)) as (progress, task):
+        jobs = 0
         while pending:
             forms = {place: candidate.forms[0] for place, candidate in pending.items()}
             rounds = list(plan(forms, training, splits, shortcuts))
-            task = progress.add_task("Fitting members", total=sum(len(round_.places) for round_ in rounds))
+            done, jobs = jobs, jobs + sum(len(round_.places) for round_ in rounds)
+            progress.update(task, completed=done, total=jobs)
             failed: set[int] = set()
             took_table: set[int] = set()
             kept = len(benches)
@@ -98,7 +100,6 @@ def cross_fit(
                     if fit is not None:
                         benches += [] if bench.fits else [bench]
                         bench.fits[place] = fit
-            progress.remove_task(task)
             for place in failed:
                 total[:, place] = times[:, place] = 0
                 for bench in benches[kept:]:
@@ -151,14 +152,15 @@ def _results(
 
 
 @contextmanager
-def _progress(shown: bool) -> Iterator[Progress]:
+def _progress(shown: bool) -> Iterator[tuple[Progress, TaskID]]:
     """A bar that appears only if the work goes on for a while."""
-    progress = Progress(disable=not shown, transient=True)
+    progress = Progress(disable=not shown)
+    task = progress.add_task("Fitting members")
     timer = threading.Timer(SECONDS_BEFORE_PROGRESS_BAR, progress.start)
     if shown:
         timer.start()
     try:
-        yield progress
+        yield progress, task
     finally:
         if shown:
             timer.cancel()

@@ -94,7 +94,9 @@ def _fills_every_leaf(fit: Fit, tree: Any, leaves: NDArray, bag: NDArray, traini
     """Whether the rows in the tree's ``bag`` give each leaf exactly its count and its mean outcome."""
     drawn = leaves[np.unique(bag)]
     filled = np.bincount(drawn)[drawn]
-    if len(np.unique(filled)) < 4 or (filled != tree.tree_.n_node_samples[drawn]).any():
+    # A few leaves, or a balanced design, could match by chance.
+    telling = len(np.unique(filled)) >= (2 if tree.get_n_leaves() >= LEAST_ROWS else 4)
+    if not telling or (filled != tree.tree_.n_node_samples[drawn]).any():
         return False
     means = pd.DataFrame(_truth(training)[bag]).groupby(leaves[bag]).transform("mean")
     return np.allclose(means, fit.widen(tree.tree_.value[leaves[bag], 0], training.outputs))

@@ -92,6 +92,6 @@ class Slow(Ridge):
 def test_only_long_fits_show_progress(delay, progressbar, shown, monkeypatch):
     tasks = []
     monkeypatch.setattr("bmc_ppl._members.cross_fitting.SECONDS_BEFORE_PROGRESS_BAR", delay)
-    monkeypatch.setattr(Progress, "start", lambda bar: tasks.append(bar.live.transient))
+    monkeypatch.setattr(Progress, "start", lambda bar: tasks.extend(task.description for task in bar.tasks))
     bmc.BMCRegressor([("slow", Slow())], cv=2, sample_kwargs=FEW | {"progressbar": progressbar}).fit(X, Y)
-    assert any(tasks) == shown
+    assert ("Fitting members" in tasks) == shown
