@@ -26,6 +26,7 @@ def read_arguments(
     dims: str | Sequence[str | None] | None,
     *,
     means: bool = False,
+    levels: list[float] | None = None,
 ) -> Predictions:
     """`read_predictions`, with variables checked by their values. The current model is left as it is."""
     coords = pm.modelcontext(None).coords
@@ -56,8 +57,8 @@ def read_arguments(
     )
     if members is None and labels and not named and np.shape(table)[1:2] == (len(labels),):
         members = labels
-    given = read_predictions(**typical, means=means, members=members, classes=classes)
-    if "class" in names and given.kind != "probabilities":
+    given = read_predictions(**typical, means=means, members=members, classes=classes, levels=levels)
+    if "class" in names and given.values.ndim != 3:
         raise ValueError(
             f"`dims` names three dimensions, but `predictions` has the shape {given.values.shape}."
         )

@@ -14,6 +14,7 @@ from .observation import add_dimensions, observe_pool
 from .pools import DensityPool, Pool, PoolOptions
 from .predictions import Kind
 from .prior import check_concentration, dirichlet_weights
+from .quantile_pool import QuantilePool, check_levels
 from .varying import as_varying
 
 
@@ -24,11 +25,14 @@ def combination(
     *,
     pool: str = "linear",
     noise: str | None = None,
+    levels: Any = None,
     concentration: Any = 1.0,
     sharpness: Any = None,
     offset_scale: Any = 0.0,
     slope_scale: Any = 0.0,
     noise_trend: Any = 0.0,
+    spread_scale: Any = None,
+    loss_scale: Any = None,
     row_weights: Any = None,
     mask: Any = None,
     members: Sequence[Any] | None = None,
@@ -40,19 +44,21 @@ def combination(
     This is equation 4 of Monteith et al. (2011) over the whole simplex, scored by the pool's
     probability of each outcome where the paper counts correct rows.
 
-    Every array or number below, but for ``members`` and ``varying``, may be your own variable or expression,
-    from ``pymc`` or ``pymc.dims``. It is then used as it is, and no data is added for it. Predictions that
-    depend on your unknowns are learnt together with the weights.
+    Every array or number below, but for ``levels``, ``members`` and ``varying``, may be your own variable or
+    expression, from ``pymc`` or ``pymc.dims``. It is then used as it is, and no data is added for it.
+    Predictions that depend on your unknowns are learnt together with the weights.
 
     Parameters
     ----------
     name
         Of the weights. Everything else is named from it: the observed ``{name}_observed``, and the data
-        ``{name}_log_density``, ``_probabilities`` or ``_means``, ``_y``, ``_mask`` and ``_row_weights``.
+        ``{name}_log_density``, ``_probabilities``, ``_means`` or ``_quantiles``, ``_y``, ``_mask`` and
+        ``_row_weights``.
     predictions
         For rows that the members did not train on: (rows, members) log densities;
-        (rows, members, classes) probabilities, with ``y``; or (rows, members) means, with ``y`` and
-        ``noise``. A data frame's columns name the members. In a DataArray, such as an estimator's
+        (rows, members, classes) probabilities, with ``y``; (rows, members) means, with ``y`` and
+        ``noise``; or (rows, members, levels) quantiles, with ``y`` and ``levels``.
+        A data frame's columns name the members. In a DataArray, such as an estimator's
         ``held_out_``, the coordinates ``observed`` and ``row_weight`` stand for ``y`` and
         ``row_weights``, and NaN stands for ``mask``.
     y
@@ -61,6 +67,9 @@ def combination(
         ``"linear"``, or for class probabilities ``"sharpened"`` or ``"geometric"``.
     noise
         ``"normal"`` or ``"student"``, around the weighted mean of predicted means.
+    levels
+        The increasing probabilities of predicted quantiles. The pool averages the quantiles, and is scored by
+        its pinball loss.
     concentration
         Of the Dirichlet prior: a number, one a member (in order or by name), or your own variable.
     sharpness
@@ -72,6 +81,12 @@ def combination(
         which undoes shrinkage that the members share. 0 leaves it out.
     noise_trend
         Prior scale of the log noise scale's dependence on the mean. 0 keeps the noise constant.
+    spread_scale
+        Prior scale of the log of a factor that stretches pooled quantiles about their median. Default: 0.5.
+        0 leaves it out.
+    loss_scale
+        What the pinball loss is divided by. By default it is set from the data, so that the posterior of the
+        weights is as wide as their error if the rows are independent.
     row_weights
         How many times each row counts.
     mask
@@ -98,7 +113,10 @@ def combination(
     >>> model.coords["w_member"]
     ('linear', 'spline')
     """
-    given = read_arguments(predictions, y, mask, row_weights, members, dims, means=noise is not None)
+    levels = None if levels is None else check_levels(levels)
+    given = read_arguments(
+        predictions, y, mask, row_weights, members, dims, means=noise is not None, levels=levels
+    )
     rows, count = given.values.shape[:2]
     chosen = choose_pool(given.kind, pool, noise)
     prior = check_concentration(concentration, given.members or range(count))
@@ -107,6 +125,8 @@ def combination(
         "offset_scale": offset_scale,
         "slope_scale": slope_scale,
         "noise_trend": noise_trend,
+        "spread_scale": spread_scale,
+        "loss_scale": loss_scale,
     }
     options = PoolOptions(**{option: plain(option, value) for option, value in settings.items()})
     options.check(chosen)
@@ -138,6 +158,8 @@ def choose_pool(kind: Kind, pool: str = "linear", noise: str | None = None) -> P
         return CLASS_POOLS[pool]
     if pool != "linear":
         raise ValueError(f"`pool={pool!r}` renormalises over classes, so it needs class probabilities.")
+    if kind == "quantiles":
+        return QuantilePool()
     if noise is None:
         return DensityPool()
     if noise not in NOISE_POOLS:

@@ -77,6 +77,8 @@ class PoolOptions:
     offset_scale: Any = 0.0
     slope_scale: Any = 0.0
     noise_trend: Any = 0.0
+    spread_scale: Any = None
+    loss_scale: Any = None
 
     def uses(self, scale: str) -> bool:
         value = getattr(self, scale)
@@ -87,12 +89,15 @@ class PoolOptions:
             if isinstance(value, TensorVariable):
                 if value.ndim:
                     raise ValueError(f"`{option}` must be a scalar, but has {value.ndim} dimensions.")
-            elif option != "sharpness" and not (np.ndim(value) == 0 and 0 <= value < np.inf):
+            elif value is None and getattr(PoolOptions, option) is None:
+                continue
+            elif option in ("sharpness", "loss_scale"):
+                if not (np.ndim(value) == 0 and 0 < value < np.inf):
+                    raise ValueError(f"`{option}` must be a positive number, not {value!r}.")
+            elif not (np.ndim(value) == 0 and 0 <= value < np.inf):
                 raise ValueError(f"`{option}` must be 0 or a positive number, not {value!r}.")
-            elif option == "sharpness" and not (
-                value is None or (np.ndim(value) == 0 and 0 < value < np.inf)
-            ):
-                raise ValueError(f"`sharpness` must be a positive number, not {value!r}.")
+        if "levels" not in pool.parameters and not (self.spread_scale is None and self.loss_scale is None):
+            raise ValueError("`spread_scale` and `loss_scale` need predicted quantiles and `levels`.")
         if "sharpness" not in pool.parameters and (self.sharpness is not None or self.uses("offset_scale")):
             raise ValueError("`sharpness` and `offset_scale` need `pool='sharpened'` or `pool='geometric'`.")
         if "noise_trend" not in pool.parameters and (self.uses("slope_scale") or self.uses("noise_trend")):

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import check_row_weights, per_row
 
-type Kind = Literal["log_density", "probabilities", "means"]
+type Kind = Literal["log_density", "probabilities", "means", "quantiles"]
 
 AXES = ("row", "member", "class")
 MAX_MEMBERS = 1000
@@ -26,6 +26,7 @@ SUM_TOLERANCE = 0.02
 class Predictions:
     """Checked arrays. ``values`` is 0 where ``mask`` is False; classes in ``y`` are positions.
 
+    Quantiles have their levels in place of ``classes``.
     ``symbolic`` holds the fields that the user gave as variables, for which the arrays are typical values.
     ``learnt`` says that the predictions depend on unknowns. ``dims`` has the user's names for `AXES`.
     """
@@ -43,7 +44,8 @@ class Predictions:
 
     def dimension(self, model: pm.Model, name: str, axis: str) -> str:
         """The dimension of one of `AXES`, in the builder called ``name``."""
-        return self.dims.get(axis) or model.name_for(f"{name}_{axis}")
+        word = "level" if (axis, self.kind) == ("class", "quantiles") else axis
+        return self.dims.get(axis) or model.name_for(f"{name}_{word}")
 
     def on_complete_rows(self) -> Self:
         """Mask every row that some member did not predict."""
@@ -66,6 +68,7 @@ def read_predictions(
     mask: Any = None,
     row_weights: Any = None,
     classes: list[Any] | None = None,
+    levels: list[float] | None = None,
 ) -> Predictions:
     """Take labels, outcomes, row weights and gaps from a table or DataArray where they are not given."""
     labels = None
@@ -91,7 +94,11 @@ def read_predictions(
             f"`predictions` has {shape[1]} members, over the limit of {MAX_MEMBERS}. Transposed?"
         )
     values = np.asarray(predictions, dtype=float)
+    if levels is not None:
+        _check_level_axis(shape, classes, levels)
     kind = _kind(values.ndim, y is not None, means)
+    if levels is not None:
+        kind, classes = "quantiles", levels
     members = _names(members, labels, shape[1])
 
     if mask is not None:
@@ -114,7 +121,9 @@ def check_values(kind: Kind, values: NDArray, mask: NDArray | None, members: lis
     counts = np.True_ if mask is None else mask
     if kind == "probabilities":
         valid = (values >= 0).all(axis=2) & (np.abs(values.sum(axis=2) - 1) <= SUM_TOLERANCE)
-        rule = "class probabilities must be non-negative and sum to 1"
+        rule = "class probabilities must be non-negative and sum to 1 (quantiles need `levels`)"
+    elif kind == "quantiles":
+        valid, rule = np.isfinite(values).all(axis=2), "predicted quantiles must be finite"
     elif kind == "log_density":
         valid, rule = values < np.inf, "a log density may be -inf, but not NaN or +inf"
     else:
@@ -139,7 +148,7 @@ def axes_by_name(dims: Sequence[Any], stated: dict[str, str]) -> dict[str, Any]:
     """Which of ``dims`` is each of `AXES`, as far as ``stated`` and the names themselves settle it."""
     axes = AXES[: len(dims)]
     found = {axis: stated[axis] for axis in axes if axis in stated and stated[axis] in dims}
-    for axis, pattern in (("member", r"(^|_)(member|model)s?$"), ("class", r"class$")):
+    for axis, pattern in (("member", r"(^|_)(member|model)s?$"), ("class", r"class$|level$")):
         named = [dim for dim in dims if dim not in found.values() and re.search(pattern, str(dim))]
         if axis in axes and axis not in found and len(named) == 1:
             found[axis] = named[0]
@@ -162,7 +171,9 @@ def _rows_first(array: xr.DataArray) -> xr.DataArray:
 
 def _kind(ndim: int, has_outcome: bool, means: bool) -> Kind:
     if ndim == 3 and means:
-        raise ValueError("`noise` needs predicted means, shaped (rows, members), not class probabilities.")
+        raise ValueError(
+            "`noise` needs predicted means, shaped (rows, members), not probabilities or quantiles."
+        )
     if ndim == 2 and has_outcome and not means:
         raise ValueError(
             "(rows, members) predictions came with an outcome `y`. For predicted means, set `noise` to "
@@ -172,6 +183,14 @@ def _kind(ndim: int, has_outcome: bool, means: bool) -> Kind:
     if not has_outcome and (means or ndim == 3):
         raise ValueError("`y` is needed: the observed outcome of each row.")
     return "probabilities" if ndim == 3 else "means" if means else "log_density"
+
+
+def _check_level_axis(shape: tuple[int, ...], labels: list[Any] | None, levels: list[float]) -> None:
+    if shape[2:] != (len(levels),):
+        raise ValueError(f"With `levels`, `predictions` must be (rows, members, {len(levels)}); got {shape}.")
+    numbers = pd.to_numeric(pd.Series(labels or levels), errors="coerce")
+    if numbers.between(0, 1, inclusive="neither").all() and not np.allclose(numbers, levels):
+        raise ValueError(f"`levels` is {levels}, but the last axis of `predictions` is labelled {labels}.")
 
 
 def _names(members: Sequence[Any] | None, labels: list[Any] | None, count: int) -> list[Any] | None:
