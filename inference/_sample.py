@@ -6,14 +6,12 @@ from typing import Any
 import joblib
 import pymc as pm
 import xarray as xr
-from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.util import get_random_generator
 
-from bmc_ppl.models._combination import PooledRV
-from bmc_ppl.models._core import unweighted
-
 from ._averaging import recognise_candidates, recognise_finite
+from ._bcmac import choose_steps as kalman_steps
 from ._bcmac import recognise as recognise_kalman
+from ._combination import choose_steps as simplex_steps
 from ._combination import recognise as recognise_simplex
 from ._core import (
     RandomValueError,
@@ -64,7 +62,8 @@ def sample(
     """Sample a model's posterior, on a compiled kernel where one covers every term of the model.
 
     Kernels cover each builder alone, and any normal regression whose scales are fixed or half-normal.
-    Any other model goes to ``pm.sample``, so the posterior is always the model's own.
+    Any other model goes to ``pm.sample``, so the posterior is always the model's own. Where a large
+    `combination` or `bcmac` sits beside your own variables, it goes with our step for that part.
     ``trace.posterior.attrs["inference_library"]`` says which sampler ran.
 
     Parameters
@@ -85,6 +84,8 @@ def sample(
     sampler = None if kwargs else find_sampler(model)
     if sampler is None:
         run = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "random_seed": random_seed}
+        if not kwargs and (steps := simplex_steps(model) or kalman_steps(model)):
+            kwargs = {"step": steps}
         return _sample_in_pymc(model, compute_convergence_checks, progressbar=progressbar, **run, **kwargs)
 
     tune = sampler.default_tune if tune is None else tune
@@ -102,7 +103,7 @@ def _sample_in_pymc(model: pm.Model, checks: bool, **options: Any) -> xr.DataTre
     # PyMC writes into dicts such as `nuts`, which are the caller's.
     options = {name: dict(value) if type(value) is dict else value for name, value in options.items()}
     with blas_shared_by(1 if "blas_cores" in options else options["cores"]):
-        trace = pm.sample(model=_frozen(model, options), compute_convergence_checks=checks, **options)
+        trace = pm.sample(model=model, compute_convergence_checks=checks, **options)
     # PyMC checks the chains of every sampler but nutpie.
     if checks and isinstance(trace, xr.DataTree):
         posterior = trace["posterior"].to_dataset()
@@ -110,15 +111,3 @@ def _sample_in_pymc(model: pm.Model, checks: bool, **options: Any) -> xr.DataTre
             free = [rv.name for rv in model.free_RVs if rv.name in posterior]
             warn_if_unconverged(posterior[free] if free else posterior, trace)
     return trace
-
-
-def _frozen(model: pm.Model, options: dict[str, Any]) -> pm.Model:
-    """A pool's work on its data is most of a gradient, and is done once if the data cannot change.
-
-    Steps and initial values may refer to the original's variables, which a frozen copy lacks, and PyMC
-    cannot copy a model that is nested in another.
-    """
-    pools = any(isinstance(unweighted(observed)[0].owner.op, PooledRV) for observed in model.observed_RVs)
-    starts = any(value is not None for value in model.rvs_to_initial_values.values())
-    bound = starts or model.parent is not None or "step" in options or "initvals" in options
-    return freeze_dims_and_data(model) if pools and not bound else model

@@ -4,7 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import distinct_rows
-from bmc_ppl.models._combination import ClassPool, DensityPool, LinearPool, NormalPool, Pool, check_values
+from bmc_ppl.models._combination import (
+    ClassPool,
+    DensityPool,
+    LinearPool,
+    NormalPool,
+    Pool,
+    QuantilePool,
+    check_values,
+)
 from bmc_ppl.models._core import check_row_weights, per_row
 
 from .likelihood import Design
@@ -42,7 +50,8 @@ def lay_out(
     if arrange and 0 < len(rows) <= MOST_ARRANGED_ROWS:
         values, shifts[rows] = _features(pool, predictions[rows], mask[rows], y[rows])
         kept, counts = distinct_rows(np.c_[values.reshape(len(rows), -1), mask[rows], y[rows]], counts)
-        observed = y[rows[kept]].astype(int) if values.shape[2] > 1 else np.zeros_like(kept)
+        classes = isinstance(pool, ClassPool) and values.shape[2] > 1
+        observed = y[rows[kept]].astype(int) if classes else np.zeros_like(kept)
         worst_first = values[kept, :, observed].mean(axis=1).argsort(kind="stable")
         rows, counts = rows[kept[worst_first]], counts[worst_first]
     code = CODES[type(pool)]
@@ -65,6 +74,8 @@ def lay_out(
 def _features(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray) -> tuple[NDArray, NDArray | float]:
     if isinstance(pool, NormalPool):
         return (predictions - y[:, None])[..., None], 0.0
+    if isinstance(pool, QuantilePool):
+        return pool.features(np, predictions) - y[:, None, None], 0.0
     if isinstance(pool, LinearPool):
         observed = pool.features(np, predictions)[np.arange(len(y)), :, y.astype(int)]
         pool, predictions = DensityPool(), np.log(observed)
@@ -92,5 +103,7 @@ def _check(pool: Pool, predictions: NDArray, mask: NDArray, y: NDArray, row_weig
         check_values("probabilities", predictions, mask)
         if ((y < 0) | (y >= predictions.shape[2]) | (y != y.round())).any():
             raise ValueError(f"`y` must hold class positions from 0 to {predictions.shape[2] - 1}.")
+    elif isinstance(pool, QuantilePool):
+        check_values("quantiles", predictions, mask)
     else:
         check_values("log_density" if isinstance(pool, DensityPool) else "means", predictions, mask)

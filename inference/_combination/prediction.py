@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from bmc_ppl.models._combination import CLASS_POOLS, NOISE_POOLS, Pool, Varying
+from bmc_ppl.models._combination import CLASS_POOLS, NOISE_POOLS, Pool, QuantilePool, Varying
 
 # Cells worked on at once: small enough to stay in the processor's cache.
 CHUNK_CELLS = 1 << 17
@@ -36,9 +36,9 @@ class PoolDraws:
 
     @classmethod
     def from_trace(cls, trace: xr.DataTree, name: str, pool: str, varying: Varying | None = None) -> Self:
-        """``pool`` is the builder's ``pool`` or, for predicted means, its ``noise``."""
+        """``pool`` is the builder's ``pool``, its ``noise`` for predicted means, or ``"quantiles"``."""
         posterior = trace["posterior"]
-        chosen = {**CLASS_POOLS, **NOISE_POOLS}[pool]
+        chosen = {**CLASS_POOLS, **NOISE_POOLS, "quantiles": QuantilePool()}[pool]
         shape = posterior[name].shape[:2]
 
         def flat(variable: str) -> NDArray:

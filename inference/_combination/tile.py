@@ -16,11 +16,14 @@ from bmc_ppl.models._combination import (
     GeometricPool,
     LinearPool,
     NormalPool,
+    QuantilePool,
     SharpenedPool,
     StudentPool,
 )
 
-LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT = range(5)
+from .quantile_tile import pinball
+
+LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT, QUANTILES = range(6)
 # NUTS samples any pool that is not here.
 CODES = {
     DensityPool: LINEAR,
@@ -29,6 +32,7 @@ CODES = {
     GeometricPool: GEOMETRIC,
     NormalPool: NORMAL,
     StudentPool: STUDENT,
+    QuantilePool: QUANTILES,
 }
 
 
@@ -63,6 +67,8 @@ def tile_likelihood(
         total = _linear(sums[0], counts, unit_weights, wanted)
     elif pool in (SHARPENED, GEOMETRIC):
         total = _softmax(sums[:outputs], y, counts, pool == SHARPENED, unit_weights, parameters, slopes, work)
+    elif pool == QUANTILES:
+        total = pinball(sums[:outputs], counts, parameters, slopes, work)
     else:
         total = _noise(sums[0], y, counts, pool == STUDENT, parameters, slopes, work)
 

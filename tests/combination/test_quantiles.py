@@ -18,7 +18,9 @@ def forecasts(rows, rng, members=3, uneven=0.0):
     """Members whose centres err by different amounts, on rows whose size varies by ``uneven``."""
     size = np.exp(uneven * rng.normal(size=rows))
     centres = rng.normal(size=(rows, members)) * [0.5, 0.7, 0.9][:members]
-    return 100 + (centres[..., None] + ndtri(LEVELS)) * size[:, None, None], 100 + rng.normal(size=rows) * size
+    return 100 + (centres[..., None] + ndtri(LEVELS)) * size[:, None, None], 100 + rng.normal(
+        size=rows
+    ) * size
 
 
 def losses(quantiles, y, weights, spread, rounding=0.0):
@@ -90,7 +92,9 @@ def test_new_observations_have_the_pooled_quantiles():
     model = build(*forecasts(10, np.random.default_rng(0), members=2), spread_scale=0)
     shape = np.array([0.0, 0, 1, 3, 10])
     pm.set_data({"q_quantiles": np.tile([shape, 3 * shape], (20_000, 1, 1)), "q_y": np.zeros(20_000)}, model)
-    draws = pm.draw(pm.do(model, {"q": np.array([0.5, 0.5])})["q_observed"], random_seed=0, mode="FAST_COMPILE")
+    draws = pm.draw(
+        pm.do(model, {"q": np.array([0.5, 0.5])})["q_observed"], random_seed=0, mode="FAST_COMPILE"
+    )
     np.testing.assert_allclose((draws[:, None] <= 2 * shape[1:]).mean(axis=0), LEVELS[1:], atol=0.01)
     assert draws.min() == 0 and draws.max() > 20
 
