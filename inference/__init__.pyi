@@ -1,6 +1,7 @@
 from ._bagging import BootstrapStep as BootstrapStep
 from ._bagging import bagged as bagged
 from ._bagging import mismatch_index as mismatch_index
+from ._bagging import mismatch_summary as mismatch_summary
 from ._bcmac import KalmanStep as KalmanStep
 from ._combination import SimplexStep as SimplexStep
 from ._network import NetworkStep as NetworkStep

@@ -12,10 +12,15 @@ from ._bagging import (
     Cycles,
     GeneralSampler,
     Run,
+    add_influence,
     bagged,
     check_cycles,
+    drop_response_parameters,
     find_row_counts,
+    is_bambi,
+    pymc_model,
     run_bagged,
+    to_bambi,
 )
 from ._core import announcing_compiles, check_run_lengths, count_chains
 from ._network import recognise_bagged as recognise_network
@@ -25,7 +30,7 @@ TARGET_ACCEPT = 0.9
 
 @announcing_compiles()
 def sample_bagged(
-    model: pm.Model | None = None,
+    model: Any = None,
     *,
     draws: int = 1000,
     tune: int | None = None,
@@ -47,7 +52,8 @@ def sample_bagged(
     Parameters
     ----------
     model
-        A model, or a `bagged` one. Default: the model of the enclosing ``with`` block.
+        A PyMC model, a `bagged` one, or a Bambi model, whose ``predict`` then reads the trace. Default: the
+        model of the enclosing ``with`` block.
     draws, tune, chains, cores, random_seed, progressbar, compute_convergence_checks
         As in ``pm.sample``. By default ``tune`` is 1000, or 500 on the network's kernel.
     cycles
@@ -67,7 +73,8 @@ def sample_bagged(
     xarray.DataTree
         The groups of ``pm.sample`` for the original model, with no counts. ``posterior.attrs`` holds
         ``"bagged"`` (the scheme) and ``"cycles"``. The group ``unbagged`` holds draws of the free variables
-        without resampling, for `mismatch_index`. On the network's kernel, ``out_of_bag`` holds each row's
+        without resampling, for `mismatch_summary`, as are ``influence`` and the ``unconstrained`` groups.
+        On the network's kernel, ``out_of_bag`` holds each row's
         prediction from the resamples that left it out.
 
     Examples
@@ -83,13 +90,16 @@ def sample_bagged(
     check_run_lengths(draws, tune, chains, cores)
     if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"`target_accept` must lie between 0 and 1, not {target_accept!r}.")
-    model = pm.modelcontext(model)
+    formula = model if is_bambi(model) else None
+    model = pm.modelcontext(model) if formula is None else pymc_model(formula)
     if resampling or find_row_counts(model) is None:
         if step is not None:
             raise ValueError(
                 "Steps must be made on the bagged model: `with bagged(model): sample_bagged(step=...)`."
             )
         model = bagged(model, **resampling)
+    if formula is not None:
+        drop_response_parameters(model, formula)
     chains = count_chains(chains, cores)
     run = Run(draws, tune, chains, cores, cycles, progressbar, compute_convergence_checks)
     rng = get_random_generator(random_seed)
@@ -97,6 +107,9 @@ def sample_bagged(
     if step is None and target_accept is None:
         sampler = recognise_network(model, run)
     sampler = sampler or GeneralSampler(model, step, target_accept or TARGET_ACCEPT, run, rng)
-    trace = run_bagged(model, sampler, run, rng)
+    trace, resamples = run_bagged(model, sampler, run, rng)
+    if formula is not None:
+        to_bambi(trace, formula)
+    add_influence(trace, model, resamples)
     trace["posterior"].attrs["sampling_time"] = time.perf_counter() - started
     return trace

@@ -21,7 +21,7 @@ from bmc_ppl._members.library import default_classifiers
 from bmc_ppl._tables.encoding import Encoder
 from bmc_ppl._tables.table import read_features
 from bmc_ppl.inference._averaging.votes import correct_by_votes, find_contests
-from bmc_ppl.models._averaging.builder import TIE_BREAK
+from bmc_ppl.models._averaging import TIE_BREAK
 
 TABLES = {
     "wine": partial(load_wine, return_X_y=True),

@@ -4,7 +4,8 @@
 takes each `chain` through the `schedule`, with some `cycles` on each resample. A method may offer its own
 chains; `sampler` has those for any model, such as `nuts_chain` on a compiled `density`, and `recorder` names
 their draws. `step` follows the same schedule inside ``pm.sample``. `mark` knows the result, and `mismatch`
-compares it with the plain posterior.
+compares it with the plain posterior; `mismatch_table` adds errors, from the rows' `influence`.
+`formula` takes Bambi's models.
 """
 
 import lazy_loader

@@ -7,8 +7,14 @@ from .driver import BaggedSampler as BaggedSampler
 from .driver import Chains as Chains
 from .driver import Run as Run
 from .driver import run_bagged as run_bagged
+from .formula import drop_response_parameters as drop_response_parameters
+from .formula import is_bambi as is_bambi
+from .formula import pymc_model as pymc_model
+from .formula import to_bambi as to_bambi
+from .influence import add_influence as add_influence
 from .mark import is_bagged as is_bagged
 from .mismatch import mismatch_index as mismatch_index
+from .mismatch_table import mismatch_summary as mismatch_summary
 from .model import bagged as bagged
 from .recorder import check_trace_size as check_trace_size
 from .row_counts import find_row_counts as find_row_counts

@@ -34,13 +34,14 @@ class BaggedChain(ABC):
         self.warm_up(tune)
         return self.run(self.data.unresampled()[None], draws, 1)[0]
 
-    def resample(self, draws: int, cycles: int) -> tuple[NDArray, Arrays]:
-        """Draw one position, with its stats, from each of ``draws`` resamples."""
+    def resample(self, draws: int, cycles: int, kept: NDArray) -> tuple[NDArray, Arrays]:
+        """Draw one position from each of ``draws`` resamples. Its stats hold the ``kept`` rows' counts."""
         batch, parts = max(1, MAX_COUNTS_HELD // len(self.data.weights)), []
         for done in range(0, draws, batch):
             counts = np.array([self.data.draw() for _ in range(min(batch, draws - done))])
             positions, stats = self.run(counts, len(counts), cycles)
-            parts.append((positions, stats | {"mean_count": self.data.mean_count(counts)}))
+            changes = (counts[:, kept] - self.data.unresampled()[kept]).astype(np.float16)
+            parts.append((positions, stats | {"mean_count": self.data.mean_count(counts), "counts": changes}))
         return concatenate(parts)
 
 

@@ -26,6 +26,7 @@ from bmc_ppl.inference._core import (
 
 from .chain import BaggedChain, concatenate
 from .cycles import MAX_CYCLES, Cycles, carried_over, cycles_for_a_draw, cycles_to_forget
+from .influence import KeptCounts, rows_to_keep
 from .row_counts import find_row_counts
 from .schedule import Resamples
 
@@ -89,12 +90,15 @@ class BaggedSampler(ABC):
         return {}
 
 
-def run_bagged(model: pm.Model, sampler: BaggedSampler, run: Run, rng: np.random.Generator) -> xr.DataTree:
-    """The trace of `sample_bagged`, for a bagged model."""
+def run_bagged(
+    model: pm.Model, sampler: BaggedSampler, run: Run, rng: np.random.Generator
+) -> tuple[xr.DataTree, KeptCounts]:
+    """The trace of `sample_bagged` for a bagged model, and what `add_influence` needs of its resamples."""
     tune = sampler.default_tune if run.tune is None else run.tune
     counts = find_row_counts(model)
     assert counts is not None
     states = [sampler.chain(Resamples.of(counts, each)) for each in rng.spawn(run.chains)]
+    kept, units = rows_to_keep(states[0].data, run.chains * run.draws)
     with (
         one_blas_thread(),
         joblib.Parallel(
@@ -111,12 +115,15 @@ def run_bagged(model: pm.Model, sampler: BaggedSampler, run: Run, rng: np.random
         )
         while True:
             progress.reset(task, total=run.draws, description=f"Bagging, with {cycles} cycles a draw")
-            positions, stats = _draw(chains, run.draws, cycles, lambda done: progress.advance(task, done))
+            positions, stats = _draw(
+                chains, run.draws, cycles, kept, lambda done: progress.advance(task, done)
+            )
             remembered = sampler.carried_over(positions) if auto else 0.0
             if not remembered or cycles == MAX_CYCLES:
                 break
             cycles = cycles_to_forget(remembered, cycles)
 
+    resamples = KeptCounts(stats.pop("counts"), units)
     attrs = {"bagged": str(states[0].data.resampling), "cycles": cycles, "tuning_steps": tune}
     trace = build_trace(model, sampler.read(positions, True), stats, attrs)
     # `add_deterministics` wants every free variable. No draw's counts were kept, and this takes no memory.
@@ -136,14 +143,16 @@ def run_bagged(model: pm.Model, sampler: BaggedSampler, run: Run, rng: np.random
                 skip_file_prefixes=OUR_FRAMES,
             )
         warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()), trace)
-    return trace
+    return trace, resamples
 
 
-def _draw(chains: Chains, draws: int, cycles: int, report: Callable[[int], None]) -> tuple[NDArray, Arrays]:
+def _draw(
+    chains: Chains, draws: int, cycles: int, kept: NDArray, report: Callable[[int], None]
+) -> tuple[NDArray, Arrays]:
     """Positions and stats, shaped (chain, draw, ...)."""
     rounds = []
     for part in np.array_split(np.arange(draws), min(ROUNDS, draws)):
-        rounds.append(chains(BaggedChain.resample, len(part), cycles))
+        rounds.append(chains(BaggedChain.resample, len(part), cycles, kept))
         report(len(part))
     positions, stats = zip(*(concatenate(list(chain)) for chain in zip(*rounds, strict=True)), strict=True)
     return np.stack(positions), {name: np.stack([chain[name] for chain in stats]) for name in stats[0]}

@@ -2,6 +2,8 @@
 
 import xarray as xr
 
+from .mark import is_bagged
+
 
 def mismatch_index(trace: xr.DataTree, plain: xr.DataTree | None = None) -> xr.Dataset:
     """The model-data mismatch index of Huggins and Miller (2019), for each element of each variable.
@@ -12,6 +14,7 @@ def mismatch_index(trace: xr.DataTree, plain: xr.DataTree | None = None) -> xr.D
 
     Near 0, the model is as sure as it should be. Above 0 it is overconfident: at 1/3 the plain variance
     is half of what it should be. Below 0 it is underconfident, or the prior dominates.
+    `mismatch_summary` adds the index's error, and a reading.
 
     Parameters
     ----------
@@ -31,14 +34,14 @@ def mismatch_index(trace: xr.DataTree, plain: xr.DataTree | None = None) -> xr.D
     >>> round(mismatch_index(trace)["mu"].item(), 1)
     0.8
     """
-    if not _is_bagged(trace):
+    if not is_bagged(trace):
         raise ValueError("`trace` must be bagged: from `sample_bagged`, or sampled with a `BootstrapStep`.")
     if plain is None:
         if "unbagged" not in trace.children:
             raise ValueError("This trace holds no unbagged draws: pass a trace of the original model too.")
         # In these draws each row already counts M / N times.
         reference, fraction = trace["unbagged"].to_dataset(), 1.0
-    elif _is_bagged(plain):
+    elif is_bagged(plain):
         raise ValueError("`plain` must be a trace of the original model, but it is bagged.")
     else:
         reference, fraction = (
@@ -53,7 +56,3 @@ def mismatch_index(trace: xr.DataTree, plain: xr.DataTree | None = None) -> xr.D
             fraction * trace["posterior"].to_dataset()[names].var(("chain", "draw"))
         )
     return (1 - 2 * ratio).where(ratio < 1).drop_attrs()
-
-
-def _is_bagged(trace: xr.DataTree) -> bool:
-    return "sample_stats" in trace.children and "mean_count" in trace["sample_stats"]

@@ -100,6 +100,11 @@ class Resampling:
         """The weights of the things to pick from: rows, or groups, which count once unless they are empty."""
         return weights if self.groups is None else np.sign(np.bincount(self._group_of_row, weights))
 
+    def unit_rows(self, weights: Counts) -> NDArray[np.intp]:
+        """One row for each of the things that are picked from."""
+        present = np.flatnonzero(weights)
+        return present if self.groups is None else present[np.unique(self._group_of_row[present], True)[1]]
+
     def expected_count(self, weights: Counts) -> float:
         """The mean of every row's count."""
         return 1.0 if self.size is None else self.size / self._units(weights).sum()
