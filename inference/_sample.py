@@ -14,6 +14,7 @@ from ._bcmac import recognise as recognise_kalman
 from ._combination import choose_steps as simplex_steps
 from ._combination import recognise as recognise_simplex
 from ._core import (
+    PartsSampler,
     RandomValueError,
     Sampler,
     add_deterministics,
@@ -22,6 +23,7 @@ from ._core import (
     build_trace,
     check_run_lengths,
     count_chains,
+    independent_parts,
     run_chains,
     warn_if_unconverged,
 )
@@ -40,6 +42,14 @@ RECOGNISERS = (
 
 def find_sampler(model: pm.Model) -> Sampler | None:
     """The compiled sampler that covers every term of the model, if there is one."""
+    if (whole := _recognise(model)) is not None or len(model.observed_RVs) < 2:
+        return whole
+    parts = independent_parts(model)
+    samplers = [sampler for part in parts if len(parts) > 1 and (sampler := _recognise(part)) is not None]
+    return PartsSampler(samplers) if len(samplers) == len(parts) else None
+
+
+def _recognise(model: pm.Model) -> Sampler | None:
     try:
         return next((found for recognise in RECOGNISERS if (found := recognise(model)) is not None), None)
     except RandomValueError:
@@ -61,7 +71,7 @@ def sample(
 ) -> xr.DataTree:
     """Sample a model's posterior, on a compiled kernel where one covers every term of the model.
 
-    Kernels cover each builder alone, and any normal regression whose scales are fixed or half-normal.
+    Kernels cover each builder, normal regressions, and several of those that share no variable.
     Any other model goes to ``pm.sample``, so the posterior is always the model's own. Where a large
     `combination` or `bcmac` sits beside your own variables, it goes with our step for that part.
     ``trace.posterior.attrs["inference_library"]`` says which sampler ran.

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from bmc_ppl._tables import check_row_order, read_features, read_target
+from bmc_ppl._tables import ReadsTables, check_row_order, read_features, read_target
 from bmc_ppl.models._bcmac import Tiling
 
 from .base import all_or_nothing, draw_seed
@@ -19,7 +19,7 @@ from .base import all_or_nothing, draw_seed
 RULES = ("delta", "bagging", "bma")
 
 
-class CMACRegressor(RegressorMixin, BaseEstimator):
+class CMACRegressor(RegressorMixin, ReadsTables, BaseEstimator):
     """The baselines of Monteith et al. (2011, section IV), on flat tiles. Prefer `BCMACRegressor`.
 
     Every rule learns the difference from the mean of ``y``, which is what an unvisited tile predicts.

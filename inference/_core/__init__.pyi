@@ -32,6 +32,8 @@ from .nuts import Density as Density
 from .nuts import Matrix as Matrix
 from .nuts import Vector as Vector
 from .nuts import advance as advance
+from .parts import PartsSampler as PartsSampler
+from .parts import independent_parts as independent_parts
 from .threads import blas_shared_by as blas_shared_by
 from .threads import one_blas_thread as one_blas_thread
 from .trace import add_deterministics as add_deterministics

@@ -25,7 +25,7 @@ SECONDS_BEFORE_PROGRESS_BAR = 1.0
 class Block:
     """A stretch of one chain. Arrays have draws first; a stretch of tuning has no arrays."""
 
-    iterations: int
+    iterations: float
     posterior: Arrays = field(default_factory=dict)
     stats: Arrays = field(default_factory=dict)
 

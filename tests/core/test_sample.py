@@ -10,6 +10,7 @@ import xarray as xr
 from bmc_ppl import inference, models
 from bmc_ppl.inference._core import ConvergenceWarning, monitor
 from bmc_ppl.inference._sample import find_sampler
+from tests.monte_carlo import assert_mean
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 2))
@@ -85,3 +86,18 @@ def test_a_variable_too_large_to_plot_is_monitored_by_its_largest_elements():
     np.testing.assert_array_equal(trace.posterior["weights_largest"], weights[..., :-11:-1])
     assert trace.posterior["weights_largest_element"][0] == "59"
     assert monitor(trace, lambda _: xr.Dataset()) == ["weights_largest", "scale"]
+
+
+def test_independent_parts_run_on_their_kernels_until_a_term_joins_them():
+    with pm.Model() as model:
+        w = models.combination("w", np.log(np.eye(2)[[0, 0, 0, 1]] + 1e-30))
+        b = pm.Normal("b", shape=2)
+        pm.Normal("y", X @ b, 1, observed=Y)
+        pm.Deterministic("both", w * b)
+        posterior = inference.sample(random_seed=0, progressbar=False).posterior
+        assert posterior.attrs["inference_library"] == "bmc_ppl"
+        assert_mean(posterior["w"], [4 / 6, 2 / 6])
+        assert_mean(posterior["b"], np.linalg.solve(X.T @ X + np.eye(2), X.T @ Y))
+        np.testing.assert_allclose(posterior["both"], posterior["w"].to_numpy() * posterior["b"].to_numpy())
+        pm.Potential("link", w @ b)
+    assert find_sampler(model) is None
