@@ -4,12 +4,12 @@
 each pool's compiled likelihood. `sampler` chooses a kernel, and `prediction` predicts from the draws.
 
 Fixed weights: the `kernel` proposes from a `surrogate` of the `likelihood`, or takes a `stroll`, at a tuned
-`pace`. `sampler` runs whole chains of it, and `step` runs it inside ``pm.sample``, where `choice`
-finds that faster than nutpie.
+`pace`. `sampler` runs whole chains of it. `step` runs it inside ``pm.sample``, and `choice` says when to.
 
-Varying weights: `gate_term` reads the `gate` from the graph. `gate_chain` runs NUTS on `gate_density`,
-which is `gate_likelihood` and the priors in the coordinates of a `frame`; `packing` carries their arrays.
-`gate_sampler` runs whole chains, and `gate_move` lends one to a sampler whose members change.
+Varying weights: `gate_term` reads the `gate` from the graph. `gate_density` is `gate_likelihood` and the
+priors, in the coordinates of a `frame` that is fitted to the Fisher `information`; `packing` carries their
+arrays. `gate_chain` tunes `hamiltonian` moves on it. `gate_sampler` runs whole chains, and `gate_move` lends
+one to a sampler whose members change.
 """
 
 import lazy_loader

@@ -1,4 +1,4 @@
-"""Coordinates in which the gate's posterior is close to a standard normal, so that NUTS needs few steps.
+"""Coordinates in which the gate's posterior is close to a standard normal, so that a draw needs few steps.
 
 Effects are turned to the axes of their Fisher information. On an axis with information ``i``, where the
 likelihood is about ``exp(pull * effect - i * effect**2 / 2)`` and the prior's sd is ``sd``,
@@ -13,7 +13,7 @@ The table's first lines are mixed. Among them a term is turned as a whole, the i
 for what its effects share with them, and a linear map removes the remaining correlations. Later lines are
 turned one by one, and those of one term may be coupled to the mixed lines.
 
-A frame only shapes NUTS's steps: a poor one costs speed, never exactness.
+A frame only shapes the steps: a poor one costs speed, never exactness.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""One chain of compiled NUTS on a gate, which fits its frame and its step size while it tunes."""
+"""One chain on a gate, which fits its frame, its step size and its trajectories' length while it tunes."""
 
 import math
 from dataclasses import replace
@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from bmc_ppl.inference._core import ACCEPTANCE, LP, Metric, advance
+from bmc_ppl.inference._core import ACCEPTANCE, LP, Metric
 
 from .frame import Frame
 from .gate import Gate, GateState
-from .gate_density import log_density
 from .gate_likelihood import gate_likelihood
+from .hamiltonian import advance
 from .information import Probe
 from .likelihood import Design
 from .surrogate import Prior
@@ -21,6 +21,9 @@ TARGET_REJECTION = 0.1
 # Shares of the tuning after which the frame is fitted again, and after which the draws correct it.
 REFITS = (0.015, 0.04, 0.08, 0.15, 0.25)
 CORRECTION = 0.7
+# A trajectory's mean length, in sds of the widest element: a little over a quarter of its period.
+LENGTH = 1.7
+FEWEST_TO_LEARN_FROM = 20
 PROBES = 8
 ROWS_IN_A_PROBE = 2500
 NO_MIXING = np.empty((0, 0))
@@ -50,7 +53,7 @@ class GateChain:
         self.probes: list[Probe] = []
         self.probes.append(self._probe(start, stride=1))
         self._refit(start)
-        self.step_size = 0.5 * len(self.position) ** -0.25
+        self.step_size, self.length = 0.5 * len(self.position) ** -0.25, LENGTH
 
     def draw(self, draws: int) -> tuple[GateState, NDArray]:
         """Stacked states, and their `STATS`, in which ``LP`` is the log likelihood alone."""
@@ -76,8 +79,13 @@ class GateChain:
                 self.probes.append(self._probe(self.state, stride))
         if until_refit == 0:
             self._refit(self.state)
-        elif self.tuned == round(CORRECTION * self.tune):
-            self._correct()
+        elif (
+            self.tuned in (round(CORRECTION * self.tune), self.tune)
+            and len(self.window) >= FEWEST_TO_LEARN_FROM
+        ):
+            self._adapt_length()
+            if self.tuned < self.tune:
+                self._correct()
         if self.tuned == self.tune and self.log_steps:
             self.step_size = math.exp(np.mean(self.log_steps[len(self.log_steps) // 4 :]))
         return stats
@@ -87,9 +95,14 @@ class GateChain:
         return self.frame.state(self.position)[0]
 
     def _advance(self, draws: int) -> tuple[NDArray, NDArray, NDArray]:
-        frame, position = self.frame.packed[None], self.position
-        steps = self.step_size, self.scale, NO_MIXING
-        return advance(log_density, frame, self.rows, position, position, draws, 1, *steps, self.rng)
+        steps = self.scale, self.step_size, self.length
+        return advance(self.frame.packed, self.rows, self.position, *steps, draws, self.rng)
+
+    def _adapt_length(self) -> None:
+        positions = np.array([position for position, _ in self.window]) / self.scale
+        # The widest of many elements is wide by chance, so discount it.
+        chance = math.sqrt(math.log(positions.shape[1]) / len(positions))
+        self.length = LENGTH * max(1.0, positions.std(axis=0).max() - chance)
 
     def _adapt_step(self, acceptance: float) -> None:
         """Robbins and Monro's recursion, begun again after each change of frame."""
@@ -113,8 +126,6 @@ class GateChain:
     def _correct(self) -> None:
         """Learn from the draws what the Fisher information cannot show, such as a long tail."""
         positions, gradients = map(np.array, zip(*self.window, strict=True))
-        if len(positions) < 20:
-            return
         size = len(self.frame.mixing)
         self.scale = Metric(1.0, self.scale, NO_MIXING).rescaled(positions, gradients).scale
         first = Metric(1.0, self.scale[:size], NO_MIXING).refitted(positions[:, :size], gradients[:, :size])

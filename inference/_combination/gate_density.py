@@ -15,7 +15,7 @@ SCALE_UNITS, MIXING, COUPLING, INFORMATION, PULL, TURNING, AXES = np.arange(8, 1
 
 
 @compiled
-def log_density(position: Vector, frame: Vector, rows: Vector) -> tuple[Vector]:
+def log_density(position: Vector, frame: Vector, rows: Vector) -> Vector:
     """The log density, followed by its gradient."""
     table, scales, parameters, total, (mixed, by_table, by_log_scale, by_own, by_log_sd) = place(
         position, frame
@@ -58,7 +58,7 @@ def log_density(position: Vector, frame: Vector, rows: Vector) -> tuple[Vector]:
     for i in range(size):
         gradient[i] -= _dot(coupling[i * coupled :], gradient[size:], coupled)
     _multiply_transposed(part(frame, MIXING), gradient)
-    return (result,)
+    return result
 
 
 @compiled

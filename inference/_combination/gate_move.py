@@ -59,7 +59,7 @@ class GateMove:
         self.chain: GateChain | None = None
 
     def __call__(self, log_density: NDArray) -> NDArray:
-        """One NUTS transition from `state`, for (rows, members) log densities, each row's largest finite.
+        """One trajectory from `state`, for (rows, members) log densities, each row's largest finite.
 
         Returns its `STATS`, of which ``ACCEPTANCE``, ``DIVERGING`` and ``STEPS`` are of use.
         """

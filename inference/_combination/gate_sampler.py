@@ -39,7 +39,7 @@ class VaryingSampler(Sampler):
 
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         problem = self.gate, self.design, self.rows, self.prior, self.parameter_covariance
-        chain, steps = GateChain(*problem, self.gate.start(*self.start, rng), rng, tune), 1000.0
+        chain, steps = GateChain(*problem, self.gate.start(*self.start, rng), rng, tune), 100.0
         for _ in range(tune):
             chain.step()
             yield Block(1)

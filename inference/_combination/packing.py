@@ -1,4 +1,4 @@
-"""Several arrays in one vector of floats, which is how the compiled NUTS hands data to a density."""
+"""Several arrays in one vector of floats, which compiled code passes on far more cheaply than a tuple."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

@@ -40,7 +40,7 @@ def test_the_compiled_density_is_the_models_own(name):
     ],
 )
 def test_a_frame_has_the_right_gradient_and_volume(name, members, groups, coupled):
-    """With the test above, this shows that NUTS runs on the model's posterior in every kind of frame."""
+    """With the test above, this shows that chains run on the model's posterior in every kind of frame."""
     sampler = recognise(build(**problems(400, members)[name], varying=covariates(400, groups)))
     gate, rng, free = sampler.gate, np.random.default_rng(0), sampler.prior.scale > 0
     problem = gate, sampler.design, sampler.rows, sampler.prior, sampler.parameter_covariance
@@ -62,9 +62,9 @@ def test_a_frame_has_the_right_gradient_and_volume(name, members, groups, couple
     for position in chain.position + rng.standard_normal((2, len(chain.position))):
         state, log_prior = frame.state(position)
         np.testing.assert_allclose(frame.position(state), position, atol=1e-7)
-        slopes = differences(lambda at: log_density(at, frame.packed, sampler.rows)[0][0], position)
+        slopes = differences(lambda at: log_density(at, frame.packed, sampler.rows)[0], position)
         np.testing.assert_allclose(
-            log_density(position, frame.packed, sampler.rows)[0][1:], slopes, atol=1e-5, rtol=1e-5
+            log_density(position, frame.packed, sampler.rows)[1:], slopes, atol=1e-5, rtol=1e-5
         )
         volume = np.linalg.slogdet(differences(unconstrained, position))[1]
         gaps.append(
@@ -161,7 +161,7 @@ def test_an_effective_draw_takes_few_passes_over_the_rows():
     trace = draw(model, draws=500, chains=1)
     monitored = recognise(model).monitored(trace.posterior.to_dataset())
     assert list(monitored) == ["w", "w_z_scale", "w_site_scale", "w_x_effect", "w_z_effect", "w_site_effect"]
-    assert trace.sample_stats["n_steps"].sum() / worst_ess(monitored) < 25
+    assert trace.sample_stats["n_steps"].sum() / worst_ess(monitored) < 20
 
 
 def test_nothing_is_compiled_and_any_number_of_cores_gives_the_same_draws(monkeypatch):

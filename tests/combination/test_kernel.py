@@ -121,11 +121,15 @@ def test_a_few_hard_rows_do_not_trap_a_chain():
         assert array_stats.ess(draws.values, chain_axis=0, draw_axis=1).min() > 400
 
 
+# Quadrature and closed forms check the other pools, above.
+BEYOND_QUADRATURE = {name: problems()[name] for name in ("sharpened", "normal", "student")}
+
+
 @pytest.fixture(scope="module")
 def nuts():
     """The combinations share nothing, so one run of NUTS serves them all."""
     with pm.Model():
-        for name, arguments in problems().items():
+        for name, arguments in BEYOND_QUADRATURE.items():
             models.combination(name, **arguments)
         models.combination("alone", log_densities(5, 1))
         return pm.sample(
@@ -140,9 +144,9 @@ def nuts():
         )
 
 
-def test_every_pool_agrees_with_nuts(nuts):
+def test_offsets_and_noise_agree_with_nuts(nuts):
     assert (nuts.posterior["alone"] == 1).all()
-    for name, arguments in problems().items():
+    for name, arguments in BEYOND_QUADRATURE.items():
         for variable, draws in draw(build(**arguments)).posterior.data_vars.items():
             assert_same_moments(draws, nuts.posterior[name + variable[1:]])
 
