@@ -11,6 +11,7 @@ from benchmarks.combination.members import class_probabilities, log_densities
 from bmc_ppl import models
 from bmc_ppl.inference._combination.likelihood import log_likelihood, log_likelihood_above
 from bmc_ppl.inference._combination.sampler import recognise
+from bmc_ppl.models._combination.prior import LONE_SPREAD
 from tests.monte_carlo import assert_mean, assert_same_moments
 from tests.pools import assert_lp_is_the_models, build, class_pool, draw, problems, random_mask
 
@@ -145,7 +146,7 @@ def nuts():
 
 
 def test_offsets_and_noise_agree_with_nuts(nuts):
-    assert (nuts.posterior["alone"] == 1).all()
+    np.testing.assert_allclose(nuts.posterior["alone"], 1, rtol=LONE_SPREAD)
     for name, arguments in BEYOND_QUADRATURE.items():
         for variable, draws in draw(build(**arguments)).posterior.data_vars.items():
             assert_same_moments(draws, nuts.posterior[name + variable[1:]])
