@@ -124,11 +124,12 @@ def learn(settings: Settings, rows: Observations) -> State:
     state = replace(state, noise_share=None if settings.noise else 1.0)
     if few and (settings.variances is None or settings.noise is None):
         return integrate(state, settings, None if even else capped)
-    if not even:
-        judged = _summarise(tiling, replace(sample, weights=capped), mean, None)[1]
-        variances, noise = choose_variances(settings, tiling, judged, variances, noise)
-    state = choose_mode(state, settings, variances, noise)
-    return solve(state if even else replace(state, noise=noise, noise_share=state.noise / noise))
+    if even:
+        return solve(choose_mode(state, settings, variances, noise))
+    judged = _summarise(tiling, replace(sample, weights=capped), mean, None)[1]
+    variances, fair = choose_variances(settings, tiling, judged, variances, noise)
+    state = choose_mode(state, settings, variances, fair)
+    return solve(replace(state, noise=fair, noise_share=state.noise / fair))
 
 
 def extend(state: State, settings: Settings, rows: Observations) -> State:

@@ -78,8 +78,8 @@ def integrate_scales(
     for depth in ZOOMS:
         for axis in range(2):
             near = np.flatnonzero(density.max(axis=1 - axis) > -depth)
-            ends = axes[axis][np.clip([near[0] - 1, near[-1] + 1], 0, AXIS_POINTS - 1)]
-            axes[axis] = np.linspace(*ends, AXIS_POINTS)
+            low, high = axes[axis][np.clip([near[0] - 1, near[-1] + 1], 0, AXIS_POINTS - 1)]
+            axes[axis] = np.linspace(low, high, AXIS_POINTS)
         logs, density = evaluate()
 
     # A golden-ratio lattice of the unit square, through the inverse distribution functions of the two axes.
