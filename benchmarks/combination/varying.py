@@ -54,7 +54,7 @@ def wells():
 def compare(name, held_out, varying, new, covariates, oracle=np.nan):
     fixed = bmc.combine(held_out, random_seed=0, progressbar=False).score(new)
     options = {"varying": varying, "random_seed": 0, "progressbar": False}
-    bmc.combine(held_out, draws=5, tune=5, compute_convergence_checks=False, **options)  # Warms the compiler's cache.
+    bmc.combine(held_out, draws=5, tune=5, compute_convergence_checks=False, **options)  # Warms caches.
     started = time.perf_counter()
     blend = bmc.combine(held_out, **options)
     seconds = time.perf_counter() - started
