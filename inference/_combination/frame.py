@@ -80,7 +80,7 @@ class Frame:
         to_table = turning * (sds * np.sqrt(prior_share))[:mixed].ravel()
         values, vectors = np.linalg.eigh(to_table.T @ (precision + np.diag(normal * scaled)) @ to_table)
         pinned = np.bincount(gate.scale_of_line, ((1 - prior_share) ** 2).sum(axis=1))[: len(scales)]
-        mixing = linalg.block_diag(
+        mixing = _block_diagonal(
             np.diag(1 / np.sqrt(0.5 + pinned)),
             np.linalg.cholesky(parameter_covariance),
             (vectors / np.sqrt(values.clip(min=1e-12))) @ vectors.T,
@@ -113,6 +113,11 @@ class Frame:
         position[size : size + len(self.coupling)] += self.coupling @ position[:size]
         position[:size] = np.linalg.solve(self.mixing, position[:size])
         return position
+
+
+def _block_diagonal(*blocks: NDArray) -> NDArray:
+    """SciPy's own wakes the JAX that ArviZ imports lazily, which is slow, and fails on two threads."""
+    return np.block([[a if a is b else np.zeros((len(a), len(b))) for b in blocks] for a in blocks])
 
 
 def _along(axes: NDArray, table: NDArray) -> NDArray:

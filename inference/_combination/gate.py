@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, stats
-from scipy.special import gammaln, log_softmax, softmax
+from scipy import sparse
+from scipy.special import gammaln, softmax
 
 
 class Effect(NamedTuple):
@@ -102,13 +102,14 @@ class Gate:
     def log_prior(self, state: GateState) -> NDArray:
         """Of the table and the scales, in PyMC's unconstrained space."""
         alpha, members = self.concentration, len(self.concentration)
-        total = log_softmax(state.table[..., 0, :], axis=-1) @ alpha
+        logits = state.table[..., 0, :]
+        total = (logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)) @ alpha
         total += gammaln(alpha.sum()) - gammaln(alpha).sum() + np.log(members)
         squares = (state.table**2).sum(axis=-1) / self.line_sds(state.scales) ** 2
         total -= squares[..., 1:].sum(axis=-1) / 2
         total -= (members - 1) * sum(e.lines * np.log(e.sd * np.sqrt(2 * np.pi)) for e in self.effects)
-        scales = stats.halfnorm.logpdf(state.scales, scale=self.scale_sds) + np.log(state.scales)
-        return total + scales.sum(axis=-1)
+        relative = state.scales / self.scale_sds
+        return total + (np.log(relative * np.sqrt(2 / np.pi)) - relative**2 / 2).sum(axis=-1)
 
     def start(self, weights: NDArray, parameters: NDArray, rng: np.random.Generator) -> GateState:
         """A random state near these weights, whose effects are small."""

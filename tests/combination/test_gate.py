@@ -1,5 +1,7 @@
 """The sampler of varying weights against the model's density, exact answers, NUTS and calibration."""
 
+import sys
+
 import numpy as np
 import pymc as pm
 import pytensor
@@ -171,6 +173,17 @@ def test_nothing_is_compiled_and_any_number_of_cores_gives_the_same_draws(monkey
     one, two = (draw(model, draws=20, tune=50, cores=cores).posterior for cores in (1, 2))
     assert set(one) == {variable.name for variable in model.unobserved_RVs}
     assert one.to_dataset().equals(two.to_dataset())
+
+
+def test_chains_leave_a_lazily_imported_jax_alone(monkeypatch):
+    """Some SciPy functions look into it, and two threads that start its import at once crash."""
+    model = build(**problems()["student"], varying=covariates(60))
+    sampler = recognise(model)
+    monkeypatch.setitem(sys.modules, "jax", object())
+    for module in [module for name, module in sys.modules.items() if name.endswith("common._helpers")]:
+        for function in vars(module).values():
+            getattr(function, "cache_clear", lambda: None)()
+    assert sum(block.iterations for block in sampler.chain(np.random.default_rng(0), 100, 5)) == 105
 
 
 def test_copies_are_read_from_their_graphs_and_edits_are_never_ignored():
