@@ -11,13 +11,14 @@ from .arrays import Priors, Rows, State
 from .kernel import advance
 
 # In multiplications. A draw gets about this many, so that cheap problems get nearly independent draws.
-DRAW_WORK, BLOCK_WORK = 8_000_000, 2_000_000_000
-MOST_SWEEPS = 8
+DRAW_WORK, BLOCK_WORK = 16_000_000, 2_000_000_000
+MOST_SWEEPS = 16
 GATE_WORK = 600
 # The rounds of the race: how many starts are left, and the share of the rows that they see.
 ROUNDS = ((8, 1 / 16), (4, 1 / 4), (2, 4 / 5))
 FEWEST_ROWS, MOST_JUDGES = 100, 2000
-ROUND_SHARE = 0.25
+# Of the tuning draws, for each start in each round.
+ROUND_SHARE = 0.125
 
 
 def run(

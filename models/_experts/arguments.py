@@ -35,7 +35,7 @@ class Arguments:
     row_weights: NDArray | None
     symbolic: dict[str, Variable]
     flat: bool  # whether `X` came as a vector
-    labels: list[str]  # of the inputs
+    columns: list[Any]  # of `X`, if it came as a frame
 
     @classmethod
     def read(cls, given: dict[str, Any], row: str) -> Self:
@@ -58,10 +58,8 @@ class Arguments:
         counts = None if counts is None else check_row_weights(counts, rows)
         if counts is not None and not counts.any():
             raise ValueError("`row_weights` must not be all zero.")
-        labels = [str(label) for label in getattr(shown, "columns", range(inputs))]
-        return cls(
-            X, per_row("y", y, rows), np.asarray(offset), counts, symbolic, np.ndim(shown) == 1, labels
-        )
+        y, columns = per_row("y", y, rows), list(getattr(shown, "columns", ()))
+        return cls(X, y, np.asarray(offset), counts, symbolic, np.ndim(shown) == 1, columns)
 
     def variable(self, name: str, key: str, dims: Sequence[str] | None) -> Any:
         """The user's own variable, or new data called ``{name}_{key}``."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import floatX
 
 from bmc_ppl.models._bcmac import Tiling, activations, spread_rows
 from bmc_ppl.models._combination import Varying, check_concentration, dirichlet_weights
@@ -27,7 +28,7 @@ from .result import Experts
 DEFAULT_COUNT, MAX_COUNT = 5, 50
 # The priors, in standard units of the inputs and the outcome. Scales and the noise are log-normal.
 GATE_SD, LINE_SD, SCALE_SD = 5.0, 1.5, 1.5
-SIGMA_MU, SIGMA_SD = -1.5, 1.2
+SIGMA_MU, SIGMA_SD = -1.5, 1.0
 LANDMARKS = 100
 
 
@@ -39,7 +40,7 @@ def experts(
     count: int | None = None,
     kind: str = "bcmac",
     tiles: int | Sequence[int] | Tiling | None = None,
-    concentration: Any = 0.15,
+    concentration: Any = 0.2,
     offset: Any = 0.0,
     row_weights: Any = None,
     dims: str | Sequence[str | None] | None = None,
@@ -114,8 +115,9 @@ def experts(
     if row not in model.coords:
         model.add_coord(row, length=len(given.y))
     labelled_dimension(model, expert, None, count)
-    each_input = dimension("input", given.labels, len(given.labels))
-    term = dimension("term", ["intercept", *given.labels], 1 + len(given.labels))
+    labels = [str(label) for label in given.columns or range(given.X.shape[1])]
+    each_input = dimension("input", labels, len(labels))
+    term = dimension("term", ["intercept", *labels], 1 + len(labels))
     data = given.variable(name, "X", (row, each_input))
     data = pt.cast(data[:, None] if data.ndim == 1 else data, "floatX")
     inputs = basis.standardised(pt, data)
@@ -123,13 +125,14 @@ def experts(
     middle = dirichlet_weights(f"{name}_weights", prior, count, expert)
     gate = pm.ZeroSumNormal(f"{name}_gate", GATE_SD, dims=(each_input, expert))
     weights = Varying.row_weights(pt, middle, [precomputed(basis.gate_inputs(pt, inputs))], [gate])
-    fixed = "offset" not in given.symbolic and not given.offset.ndim
+    shift = (
+        given.variable(name, "offset", (row,))
+        if given.offset.ndim or "offset" in given.symbolic
+        else given.offset
+    )
     curves = Curves(
-        pt.cast(
-            centre + (pt.as_tensor(given.offset) if fixed else given.variable(name, "offset", (row,))),
-            "floatX",
-        ),
-        pt.constant(pm.floatX(spread)),
+        pt.cast(centre + shift, "floatX"),
+        pt.constant(floatX(spread)),
         inputs,
         Line(f"{name}_line", 0.0, LINE_SD, dims=(term, expert)),
         pm.LogNormal(f"{name}_sigma", np.log(spread) + SIGMA_MU, SIGMA_SD, dims=expert),
@@ -151,14 +154,13 @@ def experts(
     model.register_rv(outcome, f"{name}_observed", observed=observed, dims=row)
 
     means = curves.means()
-    tensors = [
+    weights, means, mean = (
         like_inputs(tensor, (row, expert)[: tensor.ndim], *arguments.values(), concentration)
         for tensor in (weights, means, (weights * means).sum(axis=1))
-    ]
-    landmarks = given.X[spread_rows(len(given.X), LANDMARKS)]
-    return Experts(
-        tensors[0], tensors[1], tensors[2], model.name_for(name), data, basis, (centre, spread), landmarks
     )
+    landmarks = given.X[spread_rows(len(given.X), LANDMARKS)]
+    known = model.name_for(name), data, given.columns, basis, (centre, spread), landmarks
+    return Experts(weights, means, mean, *known)
 
 
 def _count(count: Any, expert: str) -> int:

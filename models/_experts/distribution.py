@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
+from pymc.pytensorf import floatX
 from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
@@ -76,7 +77,7 @@ def _mixture_logp(
     noise = curves.noise()
     each = -0.5 * ((values[0][:, None] - curves.means()) * (1 / noise)) ** 2 - pt.log(noise)
     best = disconnected_grad(each.max(axis=1))
-    constant = pm.floatX(np.log(2 * np.pi) / 2)
+    constant = floatX(np.log(2 * np.pi) / 2)
     return pt.log((weights * pt.exp(each - best[:, None])).sum(axis=1)) + best - constant
 
 

@@ -35,6 +35,7 @@ class Experts:
     mean: Any
     _name: str = field(repr=False)
     _X: Any = field(repr=False)
+    _columns: list[Any] = field(repr=False)
     _basis: Basis = field(repr=False)
     _moments: tuple[float, float] = field(repr=False)
     _landmarks: NDArray = field(repr=False)  # some training rows, on which experts are told apart
@@ -47,7 +48,7 @@ class Experts:
         trace
             From any sampler.
         X
-            The rows' inputs. Default: the model's current ones.
+            The rows' inputs. A frame's columns are found by name. Default: the model's current ones.
         draws
             At most this many are used, evenly spaced.
 
@@ -56,6 +57,10 @@ class Experts:
         ``weight`` and ``curve`` over (sample, row, expert), and the noise ``sigma`` over (sample, expert).
         Expert 0 has the most weight on the training rows. The curves leave out ``offset``.
         """
+        if self._columns and hasattr(X, "columns"):
+            if missing := [column for column in self._columns if column not in X.columns]:
+                raise ValueError(f"`X` lacks the columns {missing}, which the experts were built on.")
+            X = X[self._columns]
         X = read_inputs(data_value(self._X) if X is None else X, infinite_gaps=True)
         if X.shape[1] != len(self._basis.centre):
             raise ValueError(f"The experts have {len(self._basis.centre)} inputs, but `X` has {X.shape[1]}.")
