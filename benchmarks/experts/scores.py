@@ -1,6 +1,6 @@
 """Held-out log scores a row: ``python -m benchmarks.experts.scores [--quick] [real] [smooth]``.
 
-Real tables get five folds, shuffled twice. A smooth function gets 1,000 new rows. Every fit has the builder's
+Real tables get five shuffled folds. A smooth function gets 1,000 new rows. Every fit has the builder's
 defaults, and two short chains.
 """
 
@@ -41,7 +41,7 @@ def apart(X, y, new_X, new_y, by_outcome):
         if len(rows) < 6:
             continue
         both = one_curve(X[rows], y[rows], np.r_[X, new_X], np.r_[y, new_y])
-        for train, test in KFold(5, shuffle=True, random_state=0).split(rows):
+        for train, test in KFold(3, shuffle=True, random_state=0).split(rows):
             both[rows[test]] = one_curve(X[rows[train]], y[rows[train]], X[rows[test]], y[rows[test]])
         held_out.append(both[: len(y)])
         new.append(both[len(y) :])
@@ -71,7 +71,7 @@ def real(quick):
         "apart, by input and outcome": lambda *split: apart(*split, by_outcome=True),
     }
     for name, (X, y) in real_tables().items():
-        folds = [fold for seed in (2, 3) for fold in KFold(5, shuffle=True, random_state=seed).split(X)]
+        folds = list(KFold(5, shuffle=True, random_state=2).split(X))
         report(name, [(X[a], y[a], X[b], y[b]) for a, b in folds[: 1 if quick else None]], methods)
 
 

@@ -144,14 +144,14 @@ def experts(
             *activations(tiling, data),
             pt.constant(tiling.weight_grids),
             pm.LogNormal(f"{name}_scale", basis.log_scales()[:, None], SCALE_SD, dims=(grid, expert)),
-            pm.Normal(f"{name}_tiles", dims=(tile, expert)),
+            pm.Normal(f"{name}_tiles", shape=(tiling.size, count), dims=(tile, expert)),
         )
     outcome = mixture(weights, curves)
     if given.row_weights is not None:
         # Not on the row dimension: predicting new rows does not need new row weights.
         outcome = weighted(outcome, given.variable(name, "row_weights", None))
     observed = pt.cast(given.variable(name, "y", (row,)), outcome.dtype)
-    model.register_rv(outcome, f"{name}_observed", observed=observed, dims=row)
+    model.register_rv(outcome, f"{name}_observed", observed=observed, dims=(row,))
 
     means = curves.means()
     weights, means, mean = (

@@ -12,6 +12,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
+from bmc_ppl.models._bcmac import TileSum
 from bmc_ppl.models._core import precomputed
 
 # Of the outcome's spread. Without it, an expert of equal outcomes would drive its noise to zero.
@@ -30,7 +31,7 @@ class Curves(NamedTuple):
     values: Any = None
     tile_grids: Any = None  # (tiles,)
     scale: Any = None  # (grids, experts)
-    tiles: Any = None  # (tiles, experts), standard normal
+    tiles: Any = None  # (tiles, experts) in its type, standard normal
 
     @property
     def given(self) -> list[TensorVariable]:
@@ -38,14 +39,14 @@ class Curves(NamedTuple):
 
     def means(self) -> TensorVariable:
         """(rows, experts)."""
-        rows, coefficients = self.inputs.shape[0], self.line
-        parts = [pt.ones((rows, 1), self.inputs.dtype), self.inputs]
+        standard = self.line[0] + precomputed(self.inputs) @ self.line[1:]
         if self.tiles is not None:
-            blank = pt.zeros((rows, self.tile_grids.shape[0]), self.inputs.dtype)
-            parts.append(blank[pt.arange(rows)[:, None], self.columns].set(self.values.astype(blank.dtype)))
-            coefficients = pt.concatenate([coefficients, self.scale[self.tile_grids] * self.tiles])
-        basis = precomputed(self.spread * pt.concatenate(parts, axis=1))
-        return basis @ coefficients + self.offset[..., None]
+            size, experts = self.tiles.type.shape
+            basis = precomputed(self.columns), precomputed(self.values), size
+            weights = self.scale[self.tile_grids] * self.tiles
+            sums = [TileSum()(weights[:, expert], *basis) for expert in range(experts)]
+            standard += pt.stack(sums, axis=1).astype(standard.dtype)
+        return self.offset[..., None] + self.spread * standard
 
     def noise(self) -> TensorVariable:
         return self.sigma + self.spread * np.asarray(NOISE_FLOOR, self.spread.dtype)

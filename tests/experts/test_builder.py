@@ -126,6 +126,7 @@ def test_an_offset_of_the_users_own_shifts_every_curve():
     point = random_point(model)
     shift = curves(point | {"site": point["site"] + [1, 2]}) - curves(point)
     np.testing.assert_allclose(shift, np.tile(1.0 + group[:, None], 5))
+    assert model.named_vars_to_dims["f_observed"] == ("f_row",)
     assert model.coords["f_term"] == ("intercept", "a", "b")
 
 
