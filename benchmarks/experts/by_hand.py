@@ -12,7 +12,7 @@ def by_hand(built, X, y):
     columns = [np.ones((len(y), 1)), inputs]
     with pm.Model(model=None) as model:
         middle = pm.Dirichlet("f_weights", np.full(5, 0.2))
-        gate = pm.ZeroSumNormal("f_gate", 5.0, shape=(inputs.shape[1], 5))
+        gate = pm.ZeroSumNormal("f_gate", 8.0, shape=(inputs.shape[1], 5))
         coefficients = pm.Normal("f_line", 0.0, 1.5, shape=(1 + inputs.shape[1], 5))
         sigma = pm.LogNormal("f_sigma", np.log(spread) - 1.5, 1.0, shape=5)
         if (tiling := basis.tiling) is not None:

@@ -1,6 +1,6 @@
 """Held-out log scores a row: ``python -m benchmarks.experts.scores [--quick] [real] [smooth]``.
 
-Real tables get five shuffled folds. A smooth function gets 1,000 new rows. Every fit has the builder's
+Real tables get five folds, shuffled twice. A smooth function gets 1,000 new rows. Every fit has the builder's
 defaults, and two short chains.
 """
 
@@ -18,7 +18,7 @@ from sklearn.preprocessing import scale
 from benchmarks.experts.data import SMOOTH, log_density, real_tables
 from bmc_ppl import BCMACRegressor, inference, models
 
-RUN = {"chains": 2, "draws": 150, "cores": 1, "random_seed": 0, "progressbar": False}
+RUN = {"chains": 2, "draws": 150, "tune": 200, "cores": 1, "random_seed": 0, "progressbar": False}
 RUN |= {"compute_convergence_checks": False}
 
 
@@ -71,12 +71,12 @@ def real(quick):
         "apart, by input and outcome": lambda *split: apart(*split, by_outcome=True),
     }
     for name, (X, y) in real_tables().items():
-        folds = list(KFold(5, shuffle=True, random_state=2).split(X))
+        folds = [fold for seed in (4, 5) for fold in KFold(5, shuffle=True, random_state=seed).split(X)]
         report(name, [(X[a], y[a], X[b], y[b]) for a, b in folds[: 1 if quick else None]], methods)
 
 
 def smooth(quick):
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     for name, (inputs, rows, noise, function) in list(SMOOTH.items())[: 1 if quick else None]:
         X = rng.random((rows + 1000, inputs))
         y = rng.normal(function(X.T), noise)

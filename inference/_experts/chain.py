@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp
@@ -10,28 +11,46 @@ from scipy.special import log_softmax, logsumexp
 from .arrays import Priors, Rows, State
 from .kernel import advance
 
-# In multiplications. A draw gets about this many, so that cheap problems get nearly independent draws.
+# In multiplications: the most that a draw of several sweeps may cost, and what a block of draws costs.
 DRAW_WORK, BLOCK_WORK = 16_000_000, 2_000_000_000
-MOST_SWEEPS = 16
+TUNING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 4, 2, 16
+# The worst prediction's autocorrelation time, in draws, that the number of sweeps aims at.
+AUTOCORRELATION_TIME = 2.5
 GATE_WORK = 600
 # The rounds of the race: how many starts are left, and the share of the rows that they see.
 ROUNDS = ((8, 1 / 16), (4, 1 / 4), (2, 4 / 5))
 FEWEST_ROWS, MOST_JUDGES = 100, 2000
 # Of the tuning draws, for each start in each round.
-ROUND_SHARE = 0.125
+ROUND_SHARE = 0.1
 
 
 def run(
-    rows: Rows, priors: Priors, state: State, draws: int, rng: np.random.Generator
+    rows: Rows,
+    priors: Priors,
+    state: State,
+    draws: int,
+    rng: np.random.Generator,
+    sweeps: int = TUNING_SWEEPS,
 ) -> Iterator[tuple[State, NDArray]]:
-    """Move ``state``, and yield blocks of draws with the number of rows that each expert held."""
+    """Move ``state``, and yield blocks of draws with the number of rows that each expert held.
+
+    A draw is ``sweeps`` sweeps, or fewer where they are dear.
+    """
     (count, entries), (experts, size) = rows.values.shape, state.coefficients.shape
     work = count * experts * (GATE_WORK + 4 * entries) + size**3
-    sweeps = int(np.clip(DRAW_WORK // work, 1, MOST_SWEEPS))
+    sweeps = int(np.clip(DRAW_WORK // work, 1, sweeps))
     block = max(1, BLOCK_WORK // (work * sweeps))
     for done in range(0, draws, block):
         record = State(*(np.empty((min(block, draws - done), *part.shape)) for part in state))
         yield record, advance(rows, priors, state, sweeps, rng, record)
+
+
+def sweeps_needed(predictions: NDArray) -> int:
+    """How many sweeps make a nearly independent draw, judged by (draws, rows) predictions from tuning."""
+    if len(predictions) < 20:
+        return TUNING_SWEEPS
+    slowest = TUNING_SWEEPS * len(predictions) / array_stats.ess(predictions.T[:, None]).min()
+    return int(np.clip(np.ceil(slowest / AUTOCORRELATION_TIME), FEWEST_SWEEPS, MOST_SWEEPS))
 
 
 def log_density(rows: Rows, priors: Priors, draws: State) -> NDArray:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bmc_ppl.models._bcmac import Grid, Tiling
 
 # By the number of inputs in a grid: its spline intervals along each.
-LADDER = {1: (2, 5, 12, 30), 2: (1, 3, 7, 14), 3: (1, 4)}
+LADDER = {1: (2, 5, 12, 30), 2: (1, 3, 7, 14), 3: (1, 2, 3)}
 # A lone input with this many rows gets one more rung.
 FINEST_ROWS, FINEST = 500, 75
 TILE_BUDGET = 550
@@ -60,7 +60,7 @@ class Basis:
         assert self.tiling is not None
         orders = np.array([max(map(len, grid.inputs)) for grid in self.tiling.grids])
         finest = np.array([max(max((1, *tiles)) for tiles in grid.tiles) for grid in self.tiling.grids])
-        return -1.0 - orders - np.log(finest / 2) / 2
+        return -0.5 - 0.3 * orders - np.log(finest)
 
 
 def _ladder(distinct: NDArray, rows: float) -> tuple[Grid, ...]:

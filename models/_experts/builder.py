@@ -27,7 +27,7 @@ from .result import Experts
 
 DEFAULT_COUNT, MAX_COUNT = 5, 50
 # The priors, in standard units of the inputs and the outcome. Scales and the noise are log-normal.
-GATE_SD, LINE_SD, SCALE_SD = 5.0, 1.5, 1.5
+GATE_SD, LINE_SD, SCALE_SD = 8.0, 1.5, 1.5
 SIGMA_MU, SIGMA_SD = -1.5, 1.0
 LANDMARKS = 100
 

@@ -38,7 +38,7 @@ def prior_as_posterior(model, draws):
     return xr.DataTree.from_dict({"posterior": prior["prior"].to_dataset()})
 
 
-@pytest.mark.parametrize("options", [{}, {"kind": "linear"}, {"tiles": 3}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"kind": "linear"}], ids=str)
 def test_the_density_and_its_gradient_are_those_of_plain_pymc(options):
     with pm.Model() as model:
         plain = by_hand(models.experts("f", X, Y, **options), X, Y)

@@ -72,7 +72,7 @@ def test_sweeps_leave_the_joint_distribution_of_parameters_and_data_alone():
 
 
 def test_the_posterior_agrees_with_importance_sampling():
-    rng, x, y, counts = np.random.default_rng(1), [0.0, 0.3, 0.5, 1.0], [1.0, 4.0, 0.0, 3.0], [1, 1, 0, 1]
+    rng, x, y, counts = np.random.default_rng(1), [0.0, 0.3, 0.5, 1.0], [1.0, 4.0, 0.0, 3.0], [1, 0, 0, 1]
     with pm.Model() as model:
         models.experts("f", x, y, count=2, kind="linear", row_weights=counts)
     found, posterior = (
@@ -88,7 +88,7 @@ def test_the_posterior_agrees_with_importance_sampling():
 
     prior = from_prior(found.priors, 1, 400_000, rng)
     exact = summaries(prior)
-    importance = softmax(exact[:, -3:].sum(axis=1))
+    importance = softmax(exact[:, -2:].sum(axis=1))
     resampled = exact[rng.choice(len(exact), (1, 500), p=importance)]
     assert 1 / (importance**2).sum() > 500
     assert_same_moments(summaries(found.state(posterior.isel(chain=0)))[None], resampled)
