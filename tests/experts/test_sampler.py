@@ -156,7 +156,7 @@ def test_crossing_curves_are_followed_through_and_spare_experts_stay_empty():
     x, grid = rng.random(200), np.linspace(0.1, 0.9, 9)
     with pm.Model() as model:
         f = models.experts("f", x, rng.choice([-1, 1], 200) * np.sin(7 * x) + rng.normal(0, 0.1, 200))
-    trace = inference.sample(model, chains=2, draws=100, tune=100, **RUN)
+    trace = inference.sample(model, chains=2, draws=100, **RUN)
     found = f.by_expert(trace, grid).median("sample")
     branches = found["curve"][:, :2] * np.sign(found["curve"][1, :2])
     np.testing.assert_allclose(branches.T, [np.sin(7 * grid)] * 2, atol=0.15)
