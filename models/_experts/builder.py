@@ -139,12 +139,13 @@ def experts(
     )
     if (tiling := basis.tiling) is not None:
         grid, tile = dimension("grid", None, len(tiling.grids)), dimension("tile", None, tiling.size)
-        curves = Curves(
-            *curves.given,
-            *activations(tiling, data),
-            pt.constant(tiling.weight_grids),
-            pm.LogNormal(f"{name}_scale", basis.log_scales()[:, None], SCALE_SD, dims=(grid, expert)),
-            pm.Normal(f"{name}_tiles", shape=(tiling.size, count), dims=(tile, expert)),
+        columns, values = activations(tiling, data)
+        curves = curves._replace(
+            columns=columns,
+            values=values,
+            tile_grids=pt.constant(tiling.weight_grids),
+            scale=pm.LogNormal(f"{name}_scale", basis.log_scales()[:, None], SCALE_SD, dims=(grid, expert)),
+            tiles=pm.Normal(f"{name}_tiles", shape=(tiling.size, count), dims=(tile, expert)),
         )
     outcome = mixture(weights, curves)
     if given.row_weights is not None:
@@ -167,7 +168,7 @@ def _count(count: Any, expert: str) -> int:
     model = pm.modelcontext(None)
     if count is None:
         count = int(typical_values(model.dim_lengths[expert])[0]) if expert in model.coords else DEFAULT_COUNT
-    if not (isinstance(count, Integral) and 2 <= count <= MAX_COUNT):
+    if not (isinstance(count, Integral) and 2 <= int(count) <= MAX_COUNT):
         raise ValueError(
             f"`count` must be a whole number from 2 to {MAX_COUNT}, not {count!r}. For one curve use `bcmac`."
         )
