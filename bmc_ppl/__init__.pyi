@@ -7,10 +7,14 @@ from ._estimators import BMCClassifier as BMCClassifier
 from ._estimators import BMCRegressor as BMCRegressor
 from ._estimators import BNNRegressor as BNNRegressor
 from ._estimators import CMACRegressor as CMACRegressor
+from ._forecasts import ForecastPool as ForecastPool
+from ._forecasts import combine_forecasts as combine_forecasts
 from ._plots import plot_calibration as plot_calibration
 from ._plots import plot_diagnostics as plot_diagnostics
+from ._plots import plot_forecasts as plot_forecasts
 from ._plots import plot_prediction_band as plot_prediction_band
 from ._plots import plot_varying_weights as plot_varying_weights
 from ._plots import plot_weights as plot_weights
+from ._plots import plot_weights_over_time as plot_weights_over_time
 from ._storage import load as load
 from ._storage import save as save

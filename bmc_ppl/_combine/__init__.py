@@ -6,7 +6,8 @@ values are scored together, and `scores` scores them, through `importance` for t
 
 Out: `combination` is the result, with its `model`. `evaluation` scores it, `stacking` and `pseudo_bma` on
 rows that they did not see, `calibration` gives its LOO-PIT, and `seen` knows the fitting rows again.
-`predictive` reads members' draws, and `mixing` mixes them by the weights of `weighting`.
+`predictive` reads members' draws, and `mixing` mixes them by the weights of `weighting`. `weighted` is
+what the result shares with a pool of forecasts.
 """
 
 import lazy_loader

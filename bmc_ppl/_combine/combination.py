@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from arviz_stats import summary
 
 from bmc_ppl.inference._combination import PoolDraws
-from bmc_ppl.inference._core import monitor
 from bmc_ppl.models._combination import Varying
 
 from .calibration import loo_pit
@@ -20,9 +18,10 @@ from .model import Scored, Trace, build_model, log_likelihood, row_counts
 from .new_rows import score_new_rows
 from .predictive import mix_predictions, mix_quantities
 from .record import Record
+from .weighted import Weighted
 
 
-class Combination:
+class Combination(Weighted):
     """What `combine` returns.
 
     Attributes
@@ -54,26 +53,9 @@ class Combination:
         """The PyMC model."""
         return build_model(self.scores, self.concentration, self.varying)
 
-    @property
-    def monitored_(self) -> list[str]:
-        """A few variables of ``trace`` that mean something, for ``var_names`` in ArviZ's plots.
-
-        They are the weights and, where those vary, each covariate's slopes or the scale of its effects.
-        """
-        terms = self.varying.terms if self.varying else ()
-        names = [f"{t.stem('weights')}_{'effect' if t.effect == 'linear' else 'scale'}" for t in terms]
-        return monitor(self.trace, lambda posterior: posterior[["weights", *names]])
-
-    @property
-    def weights(self) -> pd.Series:
-        """Each member's posterior mean weight. If weights vary, at average covariates."""
-        mean = self.trace["posterior"]["weights"].mean(("chain", "draw")).to_numpy()
-        return pd.Series(mean, self.scores.indexes["member"], name="weight")
-
     def summary(self, **kwargs: Any) -> pd.DataFrame:
         """``az.summary`` of the weights, with each member's ``elpd`` and count of ``high_pareto_k`` rows."""
-        table = summary(self.trace, var_names=["weights"], **{"round_to": "none", **kwargs})
-        table, rows = pd.DataFrame(table).set_axis(self.scores.indexes["member"]), Scored.of(self.scores)
+        table, rows = super().summary(**kwargs), Scored.of(self.scores)
         table["elpd"] = rows.counts @ rows.log_density
         return table.assign(high_pareto_k=self._high_pareto_k()) if "pareto_k" in self.scores else table
 
@@ -238,6 +220,10 @@ class Combination:
         quantities, rng = self._record.in_order(quantities, "draws"), np.random.default_rng(random_seed)
         return mix_quantities(quantities, self._draws(weights), varying, row_counts(self.scores), rng)
 
+    @property
+    def _members(self) -> pd.Index:
+        return self.scores.indexes["member"]
+
     def _loo_pit(self, members: Any, observed: Any, random_seed: Any) -> tuple[pd.Series, np.ndarray]:
         """With each value's row weight."""
         members, rng = self._record.in_order(members, "traces"), np.random.default_rng(random_seed)
@@ -269,7 +255,3 @@ class Combination:
     def __repr__(self) -> str:
         unit = "groups" if "group" in self._record.rows else "rows"
         return f"Combination of {self.scores.sizes['row']:,} {unit}\n{self.weights.round(3).to_string()}"
-
-    def _repr_html_(self) -> str:
-        table = self.summary().to_html(float_format="{:.3f}".format, max_rows=30, border=0)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'

@@ -1,4 +1,4 @@
-"""Plots of `weights`, `predictions` and `diagnostics`, each drawn on a `panel` of an ArviZ figure."""
+"""Plots of `weights`, `predictions`, `forecasts` and `diagnostics`, drawn on ArviZ's figures by `panel`."""
 
 import lazy_loader
 

@@ -25,7 +25,7 @@ def plot_diagnostics(fit: Any, *, backend: str | None = None) -> PlotCollection:
     Parameters
     ----------
     fit
-        A fitted Bayesian estimator, the result of `combine`, or a trace.
+        A fitted Bayesian estimator, the result of `combine` or `combine_forecasts`, or a trace.
     backend
         ArviZ's plotting backend.
     """

@@ -23,7 +23,7 @@ def plot_weights(
     Parameters
     ----------
     fit
-        An ensemble estimator, the result of `combine`, or a trace.
+        An ensemble estimator, the result of `combine` or `combine_forecasts`, or a trace.
     top
         Members beyond this many share a last line.
     var_name
@@ -53,7 +53,7 @@ def plot_varying_weights(
     Parameters
     ----------
     fit
-        An ensemble estimator or the result of `combine`, fitted with ``varying``.
+        An ensemble estimator or the result of `combine` or `combine_forecasts`, fitted with ``varying``.
     column
         A numeric covariate or a column of groups.
     top

@@ -19,6 +19,7 @@ from .writing import replace_with_netcdf
 
 FORMAT_VERSION = 2
 GROUP = "bmc_ppl"
+RESULTS = ("Combination", "ForecastPool")
 # What our own members and encoders need, beyond the types that skops trusts itself.
 TRUSTED = (
     "numpy.dtype",
@@ -32,9 +33,10 @@ SPLITTERS = [
 
 
 def save(fit: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, or a result of `combine`, to one file that ``az.from_netcdf`` also opens.
+    """Write a fitted estimator, or a result of `combine` or `combine_forecasts`, to one file.
 
-    The file is complete or, after an error, as it was before. A failed write raises ``OSError``.
+    ``az.from_netcdf`` also opens it. The file is complete or, after an error, as it was before.
+    A failed write raises ``OSError``.
 
     Examples
     --------
@@ -47,11 +49,12 @@ def save(fit: Any, path: str | os.PathLike[str]) -> None:
     True
     """
     kind = own_kind(fit)
-    if kind is None or not (isinstance(fit, BaseEstimator) or kind == "Combination"):
+    if kind is None or not (isinstance(fit, BaseEstimator) or kind in RESULTS):
         raise TypeError(
-            f"`save` takes a bmc_ppl estimator or a result of `combine`, not a {type(fit).__name__}."
+            "`save` takes a bmc_ppl estimator or a result of `combine` or `combine_forecasts`, "
+            f"not a {type(fit).__name__}."
         )
-    attribute = "trace" if kind == "Combination" else "trace_"
+    attribute = "trace" if kind in RESULTS else "trace_"
     if isinstance(fit, BaseEstimator):
         check_is_fitted(fit)
     tree, labels = netcdf_form(getattr(fit, attribute, xr.DataTree()))

@@ -1,0 +1,70 @@
+"""Keep a wild forecast from spoiling the pool, whatever its member's weight."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from .quantiles import FIT_LEVELS, MIDDLE, member_median
+from .record import discounted, task_counts
+
+# In units of the median forecast's usual error. Quantiles further than the first from the median forecast's
+# are pulled in to it, and a forecast whose mean distance is beyond the second is left out.
+FURTHEST, WILD = 8.0, 16.0
+HALF_LIFE = 16.0
+# The geometric mean of a standard Normal's absolute value, within the bounds on a miss.
+CALIBRATED_MISS, MISS_BOUNDS = 0.57, (0.1, 1000.0)
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """For each task, the members' median forecast and a size that no one member can change.
+
+    The size is a standard deviation: that of the median member, and of the members' medians, together.
+    """
+
+    centre: NDArray
+    size: NDArray
+
+    @classmethod
+    def of(cls, central: NDArray, latest: NDArray) -> Self:
+        """From (tasks, members, `FIT_LEVELS`) quantiles, and the ``latest`` outcome of each series.
+
+        Two members cannot outvote each other, so there the latest outcome is a third vote.
+        """
+        medians = central[..., MIDDLE]
+        pair = (~np.isnan(medians)).sum(axis=1) == 2
+        votes = np.c_[medians, np.where(pair, latest, np.nan)]
+        centre = member_median(votes)
+        scatter = member_median(np.abs(votes - centre[:, None])) / ndtri(0.75)
+        width = member_median(central[..., -1] - central[..., 0], low=True) / (2 * ndtri(FIT_LEVELS[-1]))
+        size = np.hypot(width, scatter)
+        # Where most members are certain, their value stands in, or 1 for a count of 0.
+        certain = size <= 1e-9 * np.abs(centre)
+        return cls(centre, np.where(certain, np.where(centre == 0, 1.0, np.abs(centre)), size))
+
+    def overconfidence(self, outcomes: NDArray, dates: NDArray) -> NDArray:
+        """For each number of dates known, how many times further off the crowd had been than it said."""
+        misses = (np.abs(outcomes - self.centre) / self.size).clip(*MISS_BOUNDS) / CALIBRATED_MISS
+        counts = task_counts(self.size, dates)
+        total, count = discounted(np.c_[counts * np.log(misses), counts], dates, HALF_LIFE).T
+        return np.exp(total / (count + 1)).clip(1)
+
+    def screen(self, quantiles: NDArray, levels: NDArray, overconfidence: NDArray) -> NDArray:
+        """The (tasks, members, levels) quantiles with wild forecasts as NaN, and far ones pulled in.
+
+        The limits grow with `overconfidence`, so a member is free to differ from a crowd that is sure and
+        wrong.
+        """
+        unit, scores = (self.size * overconfidence)[:, None, None], ndtri(levels)
+        unit = unit * (1 + scores**2 / 2)
+        offsets = quantiles - self.centre[:, None, None]
+        distance = (np.abs(offsets) / unit)[..., np.isin(levels, FIT_LEVELS)].mean(axis=-1)
+        wild = distance > np.maximum(WILD, np.nanmin(distance, axis=1, keepdims=True))
+        # The band always holds the median member, so a long tail that the members share is kept.
+        middle = member_median(np.where(wild[..., None], np.nan, quantiles))[:, None]
+        return np.where(
+            wild[..., None], np.nan, quantiles.clip(middle - FURTHEST * unit, middle + FURTHEST * unit)
+        )
