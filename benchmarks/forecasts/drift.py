@@ -47,14 +47,7 @@ def simulate(
 
 def scores(fault: str, change: bool, dates: int, series: int, seed: int) -> dict[str, float]:
     forecasts, observed = simulate(fault, change=change, dates=dates, series=series, seed=seed)
-    # A backtest needs only posterior means, which one short chain gives.
-    options = {
-        "time": "date",
-        "origin": "date",
-        "random_seed": 0,
-        "chains": 1,
-        "compute_convergence_checks": False,
-    }
+    options = {"time": "date", "origin": "date", "random_seed": 0, "progressbar": False}
     drifting, fixed = (
         bmc.combine_forecasts(forecasts, observed, half_life=half_life, **options)
         .evaluate(pointwise=True)

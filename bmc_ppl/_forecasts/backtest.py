@@ -17,6 +17,7 @@ INTERVALS = {"coverage_50": (0.25, 0.75), "coverage_90": (0.05, 0.95)}
 PEERS = ("bmc", "median", "mean")
 # Of each round's posterior, for the plot.
 KEPT_DRAWS = 200
+QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,7 @@ class Backtest:
             tasks, joined = np.flatnonzero(history.origins == origin), history.joined <= origin
             known = int(history.known[tasks[0]])
             snapshot = Snapshot.at(history, settings, options, known, joined)
-            trace = options.sample(
-                snapshot.model(history), progressbar=False, compute_convergence_checks=False
-            )
+            trace = options.sample(snapshot.model(history), **QUIET, chains=options.sampling.get("chains", 1))
             members = history.members(
                 submissions.take(tasks), known, np.concatenate([levels, *INTERVALS.values()])
             )

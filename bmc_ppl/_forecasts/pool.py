@@ -131,7 +131,8 @@ class ForecastPool(Weighted):
     def backtest(self) -> pd.DataFrame:
         """What `predict` would have given for each round, from the outcomes dated before its origin.
 
-        That takes one fit a round, which `evaluate`, `rounds` and the plots then share.
+        That takes one fit a round, which `evaluate`, `rounds` and the plots then share. Only posterior means
+        are needed, so each has one chain unless ``chains`` was given.
         """
         tasks, backtest = self._submissions.tasks, self._backtest
         return self.layout.long(tasks, np.arange(len(tasks)), backtest.levels, backtest.quantiles)
