@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy.special import logsumexp
 
 from bmc_ppl.inference._core import Block, Sampler
 from bmc_ppl.models._bcmac import spread_rows
@@ -22,6 +23,8 @@ class ExpertsSampler(Sampler):
         self.problem, rows = problem, problem.rows
         in_order = np.lexsort(rows.gate_inputs[::-1])
         self.watched = rows.take(in_order[spread_rows(len(in_order), MONITORED_ROWS)])
+        # SciPy's first look at an array loads the JAX that ArviZ left lazy, which two threads cannot do.
+        logsumexp(np.zeros((2, 2)), axis=1)
 
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         rows, priors = self.problem.rows, self.problem.priors
