@@ -25,7 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     teams, _, observed = read_season(arguments.folder, arguments.season)
     few = [table[table["location"].isin(["01", "06"])] for table in (teams, observed)]
-    bmc.combine_forecasts(*few, random_seed=0).predict()  # Loads the compiled kernels.
+    bmc.combine_forecasts(*few, random_seed=0)  # Loads the compiled kernels.
     teams, observed = few if arguments.quick else (teams, observed)
     last = teams["reference_date"].max()
     observed, latest = observed[observed["target_end_date"] < last], teams[teams["reference_date"] == last]
@@ -37,8 +37,8 @@ def main() -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     print(f"{len(teams):,} rows, {len(pool.weights)} members: {seconds:.1f} s, {peak:.2f} GB at the peak")
 
-    # Two chains keep nutpie's run short. Its compiling is counted apart.
-    length = {"draws": 50, "tune": 50} if arguments.quick else {"draws": 500}
+    # Two short chains, since nutpie is slow here. The last ratio leaves its compiling out.
+    length = {"draws": 50, "tune": 50} if arguments.quick else {"draws": 200, "tune": 250}
     run = {"chains": 2, "random_seed": 0, "progressbar": False, "compute_convergence_checks": False, **length}
     rates = {}
     for name, sample in {

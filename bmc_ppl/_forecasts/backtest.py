@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from .history import History
 from .quantiles import member_median, pinball
-from .snapshot import Options, Snapshot
+from .snapshot import FEW_DRAWS, Options, Snapshot
 from .tuning import Settings
 
 INTERVALS = {"coverage_50": (0.25, 0.75), "coverage_90": (0.05, 0.95)}
 PEERS = ("bmc", "median", "mean")
 # Of each round's posterior, for the plot.
 KEPT_DRAWS = 200
-QUIET = {"progressbar": False, "compute_convergence_checks": False}
+SAMPLING = {"chains": 1, "draws": FEW_DRAWS, "progressbar": False, "compute_convergence_checks": False}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Backtest:
             tasks, joined = np.flatnonzero(history.origins == origin), history.joined <= origin
             known = int(history.known[tasks[0]])
             snapshot = Snapshot.at(history, settings, options, known, joined)
-            trace = options.sample(snapshot.model(history), **QUIET, chains=options.sampling.get("chains", 1))
+            trace = options.sample(snapshot.model(history), **SAMPLING)
             members = history.members(
                 submissions.take(tasks), known, np.concatenate([levels, *INTERVALS.values()])
             )
@@ -84,9 +84,8 @@ class Backtest:
     def table(self) -> pd.DataFrame:
         """Means over the tasks that each line forecast, with the members from best to worst."""
         loss = pd.DataFrame(self.scores[..., 0], columns=self.lines)
-        table = pd.DataFrame(
-            {"wis": loss.mean(), "relative_wis": loss.sum() / (loss.notna().T @ loss["bmc"].fillna(0))}
-        )
+        ours = loss.notna().mul(loss["bmc"], axis=0).sum()
+        table = pd.DataFrame({"wis": loss.mean(), "relative_wis": loss.sum() / ours})
         for place, name in enumerate(INTERVALS, start=1):
             table[name] = pd.DataFrame(self.scores[..., place], columns=self.lines).mean()
         table["tasks"] = loss.count()
@@ -94,7 +93,7 @@ class Backtest:
 
 
 def _scores(quantiles: NDArray, given: NDArray, levels: NDArray, outcomes: NDArray) -> NDArray:
-    """Twice the mean pinball loss is the weighted interval score (Bracher et al. 2021)."""
+    """Twice the mean pinball loss is the weighted interval score."""
     loss, y = 2 * pinball(quantiles[..., np.isin(given, levels)], outcomes, levels), outcomes[:, None]
     bounds = [np.moveaxis(quantiles[..., np.isin(given, pair)], -1, 0) for pair in INTERVALS.values()]
     covered = [np.where(np.isnan(loss), np.nan, (low <= y) & (y <= high)) for low, high in bounds]

@@ -47,6 +47,7 @@ class History:
         self.origins = self._origins(times)
         self.scored = np.flatnonzero(~np.isnan(self.outcomes))
         dates, self._dates = np.unique(np.maximum(times, self.origins)[self.scored], return_inverse=True)
+        self._ahead = self.scored[times[self.scored] >= self.origins[self.scored]]
         self.known, self.now = np.searchsorted(dates, self.origins), len(dates)
 
         past, y, known = submissions.take(self.scored), self.outcomes[self.scored], self.known[self.scored]
@@ -75,6 +76,10 @@ class History:
         return Members(
             levels, quantiles, crowd.screen(quantiles, levels, self._overconfidence[moments]), floor
         )
+
+    def in_hindsight(self, keys: pd.DataFrame) -> int:
+        """How many of these tasks have an outcome here that their forecasters could not know."""
+        return int((places(self.keys.iloc[self._ahead], keys) >= 0).sum())
 
     @cached_property
     def joined(self) -> NDArray:

@@ -68,7 +68,7 @@ class ForecastPool(Weighted):
         settings = Settings.learn(history.record, options.half_life, options.power)
         snapshot = Snapshot.at(history, settings, options, history.now, np.isfinite(history.joined))
         model = snapshot.model(history)
-        trace = options.sample(model)
+        trace = options.sample(model, draws=snapshot.draws)
         vars(self).pop("_backtest", None)
         vars(self).update(model=model, _history=history, _settings=settings)
         self.trace, self.observed, self._submissions, self._snapshot = trace, outcomes, submissions, snapshot
@@ -100,6 +100,12 @@ class ForecastPool(Weighted):
         levels = new.usual_levels() if levels is None else np.unique(np.asarray(levels, dtype=float).round(6))
         if not (len(levels) and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"`levels` must be between 0 and 1, not {levels.tolist()}.")
+        if seen := history.in_hindsight(keys):
+            warnings.warn(
+                f"The weights were learnt from the outcomes of {seen:,} of these tasks, so their scores will "
+                "flatter. `backtest` gives what would have been forecast at the time.",
+                stacklevel=2,
+            )
         members = history.members(new, history.now, levels)
         pooled = self._snapshot.predict(self.trace, members, new.members, keys)
         return layout.long(forecasts, rows, levels, pooled[:, np.isin(members.levels, levels)])

@@ -24,7 +24,8 @@ LEAST_CONCENTRATION = 0.1
 SPREAD_SCALE = 0.05
 # Tasks older than this many half-lives count for under 2% of a new one, and are left out.
 OLDEST = 6
-SAMPLING: dict[str, Any] = {"draws": 500}
+# A chain's draws. Few tasks leave weights near 0, which mix slowly, but there draws are cheap.
+FEW_DRAWS, MANY_DRAWS, FEW_FORECASTS = 500, 2000, 20_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Options:
     seed: int
     sampling: dict[str, Any]
 
-    def sample(self, model: pm.Model, **changes: Any) -> xr.DataTree:
-        return inference.sample(model, random_seed=self.seed, **SAMPLING | self.sampling | changes)
+    def sample(self, model: pm.Model, **defaults: Any) -> xr.DataTree:
+        return inference.sample(model, random_seed=self.seed, **defaults | self.sampling)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Snapshot:
             tasks,
             varying,
         )
+
+    @property
+    def draws(self) -> int:
+        cheap = not self.varying and len(self.tasks) * len(self.merits) <= FEW_FORECASTS
+        return MANY_DRAWS if cheap else FEW_DRAWS
 
     def concentration(self, merits: Any) -> Any:
         return LEAST_CONCENTRATION + merits / self.merits.mean()

@@ -12,6 +12,9 @@ from bmc_ppl._forecasts import ForecastPool, as_frame
 
 from .panel import Panel, panels
 
+# A hub's outcomes go back years, and would leave the fans no room.
+EARLIER_OUTCOMES = 26
+
 
 def plot_weights_over_time(
     pool: ForecastPool, *, top: int = 6, prob: float = 0.89, backend: str | None = None
@@ -92,8 +95,12 @@ def plot_forecasts(
         if (seen := pool.observed) is not None:
             if shared := [column for column in layout.series if column in seen]:
                 seen = seen.merge(rows[shared].iloc[:1])
+            earlier = seen[layout.time] < rows[layout.time].min()
+            seen = pd.concat([seen[earlier].sort_values(layout.time).tail(EARLIER_OUTCOMES), seen[~earlier]])
             panel.scatter(seen[layout.time].to_numpy(), seen[layout.outcome].to_numpy(), color="B1", size=9)
-        panel.label(layout.time, layout.value, ", ".join(f"{name} {value}" for name, value in series.items()))
+        panel.label(
+            layout.time, layout.value, ", ".join(f"{name}: {value}" for name, value in series.items())
+        )
         _time_ticks(panel, rows[layout.time])
     return figure
 
@@ -127,8 +134,11 @@ def _draw_fan(panel: Panel, quantiles: pd.DataFrame) -> None:
 
 
 def _time_ticks(panel: Panel, times: pd.Series) -> None:
-    """Matplotlib's own labels of dates overlap on a small panel."""
-    if times.dtype.kind == "M" and panel.backend == "matplotlib":
+    """Matplotlib hides the labels of a shared axis, and its labels of dates overlap on a small panel."""
+    if panel.backend != "matplotlib":
+        return
+    panel.target.tick_params(labelbottom=True)
+    if times.dtype.kind == "M":
         locator = AutoDateLocator(minticks=3, maxticks=7)
         panel.target.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 

@@ -77,6 +77,12 @@ def test_it_says_when_it_cannot_tell_when_a_forecast_was_made():
         assert pool.evaluate().loc["bmc", "tasks"] == 6
 
 
+def test_a_series_of_zeros_is_forecast_exactly():
+    forecasts, observed = hub(3)
+    table = fit(forecasts.assign(value=0), observed.assign(observed=0)).evaluate()
+    assert (table["wis"] == 0).all() and table["relative_wis"].dtype == float
+
+
 def test_the_plots_show_the_backtest(pool):
     axes = bmc.plot_weights_over_time(pool).viz["figure"].item().axes
     late = next(axis for axis in axes if axis.get_title() == "late")
@@ -87,7 +93,8 @@ def test_the_plots_show_the_backtest(pool):
     medians = wide(pool.backtest()).xs(("06", 2), level=["location", "horizon"])[0.5]
     np.testing.assert_allclose(axis.lines[0].get_ydata(), medians)
     np.testing.assert_allclose(
-        axis.collections[-1].get_offsets()[:, 1], OBSERVED.query("location == '06'")["observed"]
+        axis.collections[-1].get_offsets()[:, 1],
+        OBSERVED.query("location == '06'").sort_values("target_end_date")["observed"],
     )
     assert [len(axis.lines) for axis in bmc.plot_forecasts(pool).viz["figure"].item().axes] == [2, 2]
     assert bmc.plot_weights(pool) and bmc.plot_diagnostics(pool)

@@ -13,6 +13,7 @@ from bmc_ppl._forecasts.quantiles import widened
 from bmc_ppl._forecasts.record import discounted
 from tests.forecasts.hub import LEVELS, fit, hub, latest, week, wide
 
+pytestmark = pytest.mark.filterwarnings("ignore:The weights were learnt from the outcomes")
 FORECASTS, OBSERVED = hub(12)
 NEW = latest(hub(13)[0])
 
@@ -154,6 +155,13 @@ def test_update_equals_a_new_fit_and_a_failed_one_changes_nothing():
     new = fit(FORECASTS, OBSERVED)
     pd.testing.assert_series_equal(pool.weights, new.weights, check_exact=True)
     pd.testing.assert_frame_equal(pool.predict(), new.predict(), check_exact=True)
+
+
+def test_predicting_tasks_whose_outcomes_were_learnt_from_warns(pool, recwarn):
+    pool.predict(NEW)
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="outcomes of 4 of these tasks"):
+        pool.predict()
 
 
 def test_a_saved_pool_predicts_and_updates_as_before(pool, tmp_path):

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from bmc_ppl._forecasts.quantiles import interpolate, member_median
 from tests.forecasts.hub import LEVELS, TASK, fit, hub, latest, through_csv, week, wide
 
+pytestmark = pytest.mark.filterwarnings("ignore:The weights were learnt from the outcomes")
 FORECASTS, OBSERVED = hub(4)
 
 
