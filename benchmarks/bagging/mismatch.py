@@ -43,7 +43,8 @@ def main():
         table = pd.concat(map(inference.mismatch_summary, traces))
         accused = table["reading"] == "overconfident"
         print(
-            f"{kind}, {rows} rows: {accused.mean():.0%} of parameters, {accused['slope'].mean():.0%} of slopes; "
+            f"{kind}, {rows} rows: {accused.mean():.0%} of parameters, "
+            f"{accused['slope'].mean():.0%} of slopes; "
             f"the index applies to {table['index'].notna().mean():.0%}",
             flush=True,
         )
