@@ -4,7 +4,7 @@ READY := $(VENV)/.ready
 PYTHON ?= $(shell for python in python3.12 python3.13 python3.14 python3 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && break; done)
 
-.PHONY: demo test lint notebooks benchmark pins
+.PHONY: demo test lint docs notebooks benchmark pins
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Any warning, such as a broken link or anchor, fails the build.
+docs: $(READY)
+	rm -rf output/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir output/site/.doctrees . output/site/html
+	@echo "Open output/site/html/docs/index.html"
 
 notebooks: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" jupyter nbconvert --execute --inplace \

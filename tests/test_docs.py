@@ -7,18 +7,29 @@ import re
 from pathlib import Path
 
 import pytest
+import rich
 
-from docs import write_api
+import bmc_ppl
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PUBLIC = {
+    f"{package.__name__}.{name}": getattr(package, name)
+    for package in (bmc_ppl, bmc_ppl.models, bmc_ppl.inference)
+    for name in package.__all__
+    if not inspect.ismodule(getattr(package, name))
+}
+
+
+def title(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), flags=re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=title)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -26,7 +37,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert {"bmc", "inference", "models"} & set(names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=title)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
@@ -39,12 +50,10 @@ def test_notebooks_are_committed_with_clean_output(path):
     assert not re.search(r'site-packages|ipykernel_\d|"output_type": "error"', json.dumps(cells))
 
 
-def test_the_api_reference_is_current():
-    assert (ROOT / "docs" / "api.md").read_text() == write_api.page(), "Run `python docs/write_api.py`."
-
-
-@pytest.mark.parametrize("name", (PUBLIC := dict(write_api.public_objects())))
-def test_docstring_examples_run(name):
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_examples_run(name, monkeypatch):
+    # On a busy machine a progress bar appears, and would count as an example's output.
+    monkeypatch.setattr(rich.get_console(), "quiet", True)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     tests = doctest.DocTestFinder().find(
         PUBLIC[name], name, globs=vars(inspect.getmodule(PUBLIC[name])).copy()
