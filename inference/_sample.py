@@ -22,9 +22,11 @@ from ._core import (
     blas_shared_by,
     build_trace,
     check_run_lengths,
+    convergence_faults,
     count_chains,
     independent_parts,
     run_chains,
+    thinned,
     warn_if_unconverged,
 )
 from ._experts import recognise as recognise_experts
@@ -38,6 +40,7 @@ RECOGNISERS = (
     recognise_network,
     recognise_experts,
 )
+DRAWS = 1000
 
 
 def find_sampler(model: pm.Model) -> Sampler | None:
@@ -60,7 +63,7 @@ def _recognise(model: pm.Model) -> Sampler | None:
 def sample(
     model: pm.Model | None = None,
     *,
-    draws: int = 1000,
+    draws: int | None = None,
     tune: int | None = None,
     chains: int | None = 4,
     cores: int | None = None,
@@ -80,7 +83,10 @@ def sample(
     ----------
     model
         Default: the model of the enclosing ``with`` block.
-    draws, tune, chains, cores, random_seed, progressbar, compute_convergence_checks
+    draws
+        For each chain. The default is 1,000, and then a `combination` whose chains have not converged is run
+        again for longer, up to nine times as long, and thinned to 1,000.
+    tune, chains, cores, random_seed, progressbar, compute_convergence_checks
         As in ``pm.sample``. By default each sampler chooses its own ``tune``. Compiled chains run
         on threads, give the same draws for any ``cores``, and show a progress bar after a second.
     **kwargs
@@ -88,7 +94,7 @@ def sample(
     """
     model = pm.modelcontext(model)
     check_run_lengths(draws, tune, chains, cores)
-    chains = count_chains(chains, cores)
+    chains, longer, draws = count_chains(chains, cores), draws is None, draws or DRAWS
     cores = min(chains, cores or joblib.cpu_count())
     started = time.perf_counter()
     sampler = None if kwargs else find_sampler(model)
@@ -99,10 +105,19 @@ def sample(
         return _sample_in_pymc(model, compute_convergence_checks, progressbar=progressbar, **run, **kwargs)
 
     tune = sampler.default_tune if tune is None else tune
-    rngs = get_random_generator(random_seed).spawn(chains)
-    posterior, stats = run_chains(sampler, rngs, tune, draws, cores, progressbar)
-    attrs = {"sampling_time": time.perf_counter() - started, "tuning_steps": tune}
-    trace = build_trace(model, posterior, stats, attrs)
+    rngs, thin = get_random_generator(random_seed).spawn(chains), 1
+    while True:
+        posterior, stats = run_chains(sampler, rngs, tune * thin, draws * thin, cores, progressbar)
+        attrs = {
+            "sampling_time": time.perf_counter() - started,
+            "tuning_steps": tune * thin,
+            "thinning": thin,
+        }
+        trace = build_trace(model, thinned(posterior, thin), thinned(stats, thin), attrs)
+        may_go_on = longer and thin < sampler.most_thinning
+        if not (may_go_on and convergence_faults(sampler.monitored(trace["posterior"].to_dataset()))):
+            break
+        thin *= 3
     if compute_convergence_checks:
         warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()), trace)
     add_deterministics(model, trace)

@@ -22,7 +22,7 @@ MOST_MONITORED = 250
 
 
 class VaryingSampler(Sampler):
-    default_tune = TUNE
+    default_tune, most_thinning = TUNE, 3
 
     def __init__(self, term: SimplexTerm, gate_term: GateTerm) -> None:
         data = [current_value(expression) for expression in term.data]

@@ -36,7 +36,7 @@ def recognise(model: pm.Model) -> Sampler | None:
 
 
 class SimplexSampler(Sampler):
-    default_tune = 5 * WINDOW_DRAWS
+    default_tune, most_thinning = 5 * WINDOW_DRAWS, 9
 
     def __init__(self, term: SimplexTerm) -> None:
         data = [current_value(expression) for expression in term.data]

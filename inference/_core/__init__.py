@@ -1,8 +1,8 @@
 """What every sampler shares.
 
 `graph` reads a model, and `parts` splits it. `chains` runs a sampler's chains, `trace` labels their draws,
-`monitoring` picks a few and `convergence` judges them. `nuts` and `metric` are compiled NUTS. `jit`,
-`compiling`, `vector_math`, `threads` and `distinct` serve the kernels.
+`monitoring` picks a few and `convergence` judges them. `nuts`, `metric` and `stats` are compiled NUTS.
+`jit`, `compiling`, `vector_math`, `threads` and `distinct` serve the kernels.
 """
 
 import lazy_loader

@@ -34,6 +34,8 @@ class Sampler(ABC):
     """A kernel bound to one model's current data. Chains share it, so they must not change it."""
 
     default_tune: int = 0
+    # The longest run, in iterations a draw, that is worth trying when a default run has not converged.
+    most_thinning: int = 1
 
     @abstractmethod
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
@@ -49,7 +51,7 @@ def count_chains(chains: int | None, cores: int | None) -> int:
     return chains or max(2, cores or min(4, joblib.cpu_count()))
 
 
-def check_run_lengths(draws: int, tune: int | None, chains: int | None, cores: int | None) -> None:
+def check_run_lengths(draws: int | None, tune: int | None, chains: int | None, cores: int | None) -> None:
     for name, value in {"draws": draws, "tune": tune, "chains": chains, "cores": cores}.items():
         least = 0 if name == "tune" else 1
         if value is not None and not (isinstance(value, Integral) and value >= least):
@@ -95,6 +97,15 @@ def run_chains(
             stop.set()
     posterior = _join([[block.posterior for block in chain] for chain in chains])
     return posterior, _join([[block.stats for block in chain] for chain in chains])
+
+
+def thinned(arrays: Arrays, step: int) -> Arrays:
+    """One draw in ``step``. A divergence among those that are dropped stays marked."""
+    grouped = {name: v.reshape(len(v), v.shape[1] // step, step, *v.shape[2:]) for name, v in arrays.items()}
+    return {
+        name: values.any(axis=2) if name == "diverging" else np.ascontiguousarray(values[:, :, -1])
+        for name, values in grouped.items()
+    }
 
 
 def _join(chains: list[list[Arrays]]) -> Arrays:

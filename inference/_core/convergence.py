@@ -32,6 +32,17 @@ def warn_if_unconverged(monitored: xr.Dataset, trace: xr.DataTree | None = None)
             ConvergenceWarning,
             skip_file_prefixes=OUR_FRAMES,
         )
+    if faults := convergence_faults(monitored):
+        warnings.warn(
+            f"The chains may not have converged: {'; '.join(faults)}. Aim for R-hat up to {MAX_RHAT} and "
+            f"{MIN_ESS_PER_CHAIN} effective draws a chain: raise `draws` and `tune`.",
+            ConvergenceWarning,
+            skip_file_prefixes=OUR_FRAMES,
+        )
+
+
+def convergence_faults(monitored: xr.Dataset) -> list[str]:
+    """A phrase for each variable's effective sample size or R-hat that misses its threshold."""
     faults = []
     for name, variable in monitored.data_vars.items():
         chains, draws = variable.sizes["chain"], variable.sizes["draw"]
@@ -43,10 +54,4 @@ def warn_if_unconverged(monitored: xr.Dataset, trace: xr.DataTree | None = None)
             faults.append(f"the effective sample size of {name!r} is {ess:.0f}")
         if chains > 1 and (rhat := array_stats.rhat(values).max()) > MAX_RHAT:
             faults.append(f"R-hat of {name!r} is {rhat:.3f}")
-    if faults:
-        warnings.warn(
-            f"The chains may not have converged: {'; '.join(faults)}. Aim for R-hat up to {MAX_RHAT} and "
-            f"{MIN_ESS_PER_CHAIN} effective draws a chain: raise `draws` and `tune`.",
-            ConvergenceWarning,
-            skip_file_prefixes=OUR_FRAMES,
-        )
+    return faults

@@ -11,6 +11,7 @@ from numba import njit, types
 from numpy.typing import NDArray
 
 from .jit import copy
+from .stats import ACCEPTANCE, DIVERGING, LP, STATS, STEPS
 
 type Vector = NDArray[np.float64]
 type Matrix = NDArray[np.float64]
@@ -21,8 +22,6 @@ MAX_DEPTH = 10
 MAX_ENERGY_ERROR = 1000.0
 STEP_JITTER = 0.2
 POOR_ACCEPTANCE = 0.6
-# Of a draw: its log density, its last transition's acceptance rate and divergence, and all its steps.
-LP, ACCEPTANCE, DIVERGING, STEPS = STATS = tuple(range(4))
 POSITION, MOMENTUM, FORCE = range(3)
 
 _vector, _matrix = types.float64[::1], types.float64[:, ::1]

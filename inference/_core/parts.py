@@ -31,6 +31,7 @@ class PartsSampler(Sampler):
 
     def __init__(self, parts: Sequence[Sampler]) -> None:
         self.parts, self.default_tune = parts, max(part.default_tune for part in parts)
+        self.most_thinning = min(part.most_thinning for part in parts)
 
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         posterior: Arrays = {}

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 from bmc_ppl import inference, models
+from bmc_ppl.inference._combination import sampler as simplex
 from bmc_ppl.inference._core import ConvergenceWarning, monitor
 from bmc_ppl.inference._sample import find_sampler
 from tests.monte_carlo import assert_mean
@@ -101,3 +102,19 @@ def test_independent_parts_run_on_their_kernels_until_a_term_joins_them():
         np.testing.assert_allclose(posterior["both"], posterior["w"].to_numpy() * posterior["b"].to_numpy())
         pm.Potential("link", w @ b)
     assert find_sampler(model) is None
+
+
+def test_a_default_run_goes_on_until_its_chains_have_mixed(monkeypatch):
+    """One move a draw among 12 members mixes slowly. A run whose length was asked for is left as it is."""
+    monkeypatch.setattr(
+        "bmc_ppl.inference._combination.sampler.advance",
+        lambda *given, advance=simplex.advance: advance(*given[:3], type(given[3])(3, 1, 1e-9), *given[4:]),
+    )
+    with pm.Model():
+        models.combination("w", np.random.default_rng(0).normal(size=(200, 12)))
+        with pytest.warns(ConvergenceWarning):
+            asked = inference.sample(draws=1000, random_seed=0, progressbar=False)
+        default = inference.sample(random_seed=0, progressbar=False)
+    assert asked.posterior.attrs["thinning"] == 1 < default.posterior.attrs["thinning"]
+    assert default.posterior["w"].shape == asked.posterior["w"].shape
+    assert az.ess(asked)["w"].min() < 400 < az.ess(default)["w"].min()
