@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 # NaN must stay NaN, since that is how a failed proposal is rejected.
 OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+# Work arrays this short stay in the cache, and their memory is reused from one call to the next.
+CHUNK_ROWS = 256
 
 
 @njit(**OPTIONS, forceinline=True)
@@ -57,41 +59,60 @@ def _layers(x: NDArray, x_scaling: NDArray, hidden: NDArray) -> tuple[NDArray, N
             value = x_scaling[2, k] if value < x_scaling[2, k] else value
             value = x_scaling[3, k] if value > x_scaling[3, k] else value
             terms[row, k + 1] = (value - x_scaling[0, k]) * x_scaling[1, k]
-    nodes = np.dot(_copied(hidden, np.empty(hidden.shape)), terms.T)
-    for node in range(len(nodes)):
-        for row in range(rows):
-            nodes[node, row] = activation(nodes[node, row])
+    nodes = np.dot(hidden, terms.T)
+    flat = nodes.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = activation(flat[i])
     return terms, nodes
 
 
 @njit(**OPTIONS)
 def forward(x: NDArray, x_scaling: NDArray, y_scaling: NDArray, hidden: NDArray, output: NDArray) -> NDArray:
-    nodes = _layers(x, x_scaling, hidden)[1]
-    curve = np.empty(len(x), hidden.dtype)
+    weights, curve = _copied(hidden, np.empty(hidden.shape)), np.empty(len(x), hidden.dtype)
     curve[:] = y_scaling[0] + y_scaling[1] * output[0]
-    for node in range(len(nodes)):
-        weight = y_scaling[1] * output[node + 1]
-        for row in range(len(x)):
-            curve[row] += weight * nodes[node, row]
+    for first in range(0, len(x), CHUNK_ROWS):
+        part = curve[first : first + CHUNK_ROWS]
+        nodes = _layers(x[first : first + CHUNK_ROWS], x_scaling, weights)[1]
+        for node in range(len(nodes)):
+            weight = y_scaling[1] * output[node + 1]
+            for row in range(len(part)):
+                part[row] += weight * nodes[node, row]
     return curve
 
 
 @njit(**OPTIONS | {"fastmath": {"contract", "reassoc"}})
 def backward(
-    x: NDArray, x_scaling: NDArray, y_scaling: NDArray, hidden: NDArray, output: NDArray, by_curve: NDArray
+    x: NDArray,
+    x_scaling: NDArray,
+    y_scaling: NDArray,
+    hidden: NDArray,
+    output: NDArray,
+    by_curve: NDArray,
+    kept_rows: NDArray,
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Gradients by the hidden weights, the output weights and each node's (nodes, rows) input."""
-    terms, nodes = _layers(x, x_scaling, hidden)
-    pull, by_output, total = np.empty(len(x)), np.empty(len(output), output.dtype), 0.0
-    for row in range(len(x)):
-        pull[row] = y_scaling[1] * by_curve[row]
-        total += pull[row]
-    by_output[0] = total
-    for node in range(len(nodes)):
-        weight, total = output[node + 1], 0.0
-        for row in range(len(x)):
-            value = nodes[node, row]
-            total += pull[row] * value
-            nodes[node, row] = weight * pull[row] * (0.25 - value * value)
-        by_output[node + 1] = total
-    return _copied(np.dot(nodes, terms), np.empty(hidden.shape, hidden.dtype)), by_output, nodes
+    """Gradients by the hidden and output weights, and by each node's input, as (nodes, rows).
+
+    The last is for as many rows as ``kept_rows`` is long. JAX could not take that number as a value.
+    """
+    weights, by_node = _copied(hidden, np.empty(hidden.shape)), np.empty((len(hidden), len(kept_rows)))
+    by_hidden, by_output = np.zeros(hidden.shape, hidden.dtype), np.zeros(len(output), output.dtype)
+    for first in range(0, len(x), CHUNK_ROWS):
+        terms, nodes = _layers(x[first : first + CHUNK_ROWS], x_scaling, weights)
+        pull = np.empty(len(terms))
+        for row in range(len(pull)):
+            pull[row] = y_scaling[1] * by_curve[first + row]
+        by_output[0] += pull.sum()
+        for node in range(len(nodes)):
+            weight, total = output[node + 1], 0.0
+            for row in range(len(pull)):
+                value = nodes[node, row]
+                total += pull[row] * value
+                nodes[node, row] = weight * pull[row] * (0.25 - value * value)
+            by_output[node + 1] += total
+            for row in range(min(len(pull), by_node.shape[1] - first)):
+                by_node[node, first + row] = nodes[node, row]
+        part = np.dot(nodes, terms)
+        for node in range(len(part)):
+            for term in range(part.shape[1]):
+                by_hidden[node, term] += part[node, term]
+    return by_hidden, by_output, by_node

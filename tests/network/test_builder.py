@@ -6,10 +6,12 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile import Mode
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from scipy import special
 
 from bmc_ppl import models
 from bmc_ppl.inference._network import curves, recognise
+from bmc_ppl.models._network import kernels
 from bmc_ppl.models._network.scaling import usual_range
 
 PYTHON = Mode(linker="py", optimizer="fast_compile")
@@ -108,21 +110,28 @@ def test_strays_are_told_from_other_shapes_of_column(values, usual):
 
 
 def test_the_kernels_give_the_inner_graphs_value_and_gradients():
-    """Rows beyond the bounds too. The inner graph is what JAX runs."""
+    """On more than one chunk, and on rows beyond the bounds. The inner graph is what JAX runs."""
     with pm.Model() as model:
         op = models.network("f", X, Y, hidden=4).owner.op
     scalings = [model[f"f_{name}_scaling"].get_value() for name in "xy"]
-    values = [X + np.outer(np.arange(30) < 3, [1, 0]), *scalings, RNG.normal(size=(4, 3)), RNG.normal(size=5)]
-    inputs, pull = [kind() for kind in op.input_types], RNG.normal(size=30)
+    values = [
+        np.tile(X, (10, 1)) + np.outer(np.arange(300) < 3, [1, 0]),
+        *scalings,
+        RNG.normal(size=(4, 3)),
+        RNG.normal(size=5),
+    ]
+    inputs, pull = [kind() for kind in op.input_types], RNG.normal(size=300)
 
     def results(curve, mode):
         gradients = pt.grad((curve * pull).sum(), [inputs[0], *inputs[3:]])
         return pytensor.function(inputs, [curve, *gradients], mode=mode)(*values)
 
+    curve = op(*inputs)
+    assert numba_funcify_and_cache_key(op, node=curve.owner)[0] is kernels.forward
     expected = results(op.build_inner_graph(*inputs)[0], PYTHON)
     assert not expected[1][:3, 0].any()
     for mode in ("NUMBA", "JAX"):
-        for ours, theirs in zip(results(op(*inputs), mode), expected, strict=True):
+        for ours, theirs in zip(results(curve, mode), expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
 
 
