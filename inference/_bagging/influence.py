@@ -40,7 +40,7 @@ def add_influence(trace: xr.DataTree, model: pm.Model, resamples: KeptCounts) ->
     """
     counts, units = resamples
     for group in ("posterior", "unbagged"):
-        if found := _transformed(trace[group], model):
+        if found := _transformed(trace.children[group], model):
             trace[f"unconstrained_{group}"] = xr.Dataset(found)
     plain = trace["unbagged"].to_dataset()
     draws = np.concatenate([unconstrained(trace, "posterior", str(name)) for name in plain], axis=2)

@@ -21,7 +21,7 @@ MAX_ROWS_IN_BLOCKS = 50_000_000
 
 def _with_replacement(rng: np.random.Generator, weights: Counts, picks: float) -> Counts:
     whole = max(1, round(picks))
-    return rng.multinomial(whole, weights / weights.sum()) * (picks / whole)
+    return rng.multinomial(whole, weights / weights.sum()) * np.float64(picks / whole)
 
 
 def _dirichlet(rng: np.random.Generator, weights: Counts, picks: float) -> Counts:

@@ -131,7 +131,7 @@ class BaggedNetworkSampler(BaggedSampler):
             cycles = min(MAX_AUTO_CYCLES, cycles * 3 // 2)
 
     def groups(self, chains: Sequence[Any]) -> dict[str, xr.Dataset]:
-        return {"out_of_bag": out_of_bag(self.problem, sum(chain.out_of_bag for chain in chains))}
+        return {"out_of_bag": out_of_bag(self.problem, np.sum([chain.out_of_bag for chain in chains], 0))}
 
     def carried_over(self, positions: NDArray) -> float:
         """Nodes keep their roles for far longer than predictions need to forget, so weights are no guide."""
