@@ -2,7 +2,6 @@ from .choice import choose_steps as choose_steps
 from .gate import Effect as Effect
 from .gate import Gate as Gate
 from .gate import GateState as GateState
-from .gate_move import GateMove as GateMove
 from .gate_term import GateTerm as GateTerm
 from .kernel import normal_log_prior as normal_log_prior
 from .likelihood import log_likelihood as log_likelihood

@@ -16,10 +16,10 @@ from bmc_ppl.models._combination import (
 from bmc_ppl.models._core import check_row_weights, per_row
 
 from .likelihood import Design
-from .tile import CODES, LINEAR
+from .pools import CODES, LINEAR
 
-TILE_ROWS = 256
-TILES_AT_ONCE = 64
+BATCH_ROWS = 256
+BATCHES_AT_ONCE = 64
 MOST_ARRANGED_ROWS = 10_000
 
 
@@ -56,15 +56,15 @@ def lay_out(
         rows, counts = rows[kept[worst_first]], counts[worst_first]
     code = CODES[type(pool)]
     sums = masked + (predictions.shape[2] if predictions.ndim == 3 and code != LINEAR else 1)
-    width = int(np.clip(len(rows), 1, TILE_ROWS))
-    tiles = np.resize(rows, (-(-len(rows) // width), width))
-    features = np.empty((len(tiles), sums, predictions.shape[1], width))
-    for start in range(0, len(tiles), TILES_AT_ONCE):
-        at = tiles[start : start + TILES_AT_ONCE].ravel()
+    width = int(np.clip(len(rows), 1, BATCH_ROWS))
+    batches = np.resize(rows, (-(-len(rows) // width), width))
+    features = np.empty((len(batches), sums, predictions.shape[1], width))
+    for start in range(0, len(batches), BATCHES_AT_ONCE):
+        at = batches[start : start + BATCHES_AT_ONCE].ravel()
         values, shifts[at] = _features(pool, predictions[at], mask[at], y[at])
         if masked:
             values = np.concatenate([values * mask[at, :, None], mask[at, :, None]], axis=2)
-        features[start : start + TILES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
+        features[start : start + BATCHES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
             0, 3, 2, 1
         )
     design = Design(code, features, y[rows], counts, rows, masked, bool((counts == 1).all()))

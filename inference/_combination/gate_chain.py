@@ -1,4 +1,4 @@
-"""One chain on a gate, which fits its frame, its step size and its trajectories' length while it tunes."""
+"""One chain on a gate, which tunes its coordinates, its step size and its trajectories' length."""
 
 import math
 from dataclasses import replace
@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import ACCEPTANCE, LP, Metric
 
-from .frame import Frame
 from .gate import Gate, GateState
+from .gate_coordinates import Coordinates
+from .gate_hamiltonian import advance
+from .gate_information import Probe
 from .gate_likelihood import gate_likelihood
-from .hamiltonian import advance
-from .information import Probe
 from .likelihood import Design
 from .surrogate import Prior
 
 TUNE = 400
 TARGET_REJECTION = 0.1
-# Shares of the tuning after which the frame is fitted again, and after which the draws correct it.
+# Shares of the tuning after which the coordinates are refitted, and after which the draws correct them.
 REFITS = (0.015, 0.04, 0.08, 0.15, 0.25)
 CORRECTION = 0.7
 # A trajectory's mean length, in sds of the widest element: a little over a quarter of its period.
@@ -58,7 +58,7 @@ class GateChain:
     def draw(self, draws: int) -> tuple[GateState, NDArray]:
         """Stacked states, and their `STATS`, in which ``LP`` is the log likelihood alone."""
         positions, _, stats = self._advance(draws)
-        states, log_priors = zip(*map(self.frame.state, positions), strict=True)
+        states, log_priors = zip(*map(self.coordinates.state, positions), strict=True)
         stats[:, LP] -= log_priors
         return GateState(*map(np.array, zip(*states, strict=True))), stats
 
@@ -92,11 +92,11 @@ class GateChain:
 
     @property
     def state(self) -> GateState:
-        return self.frame.state(self.position)[0]
+        return self.coordinates.state(self.position)[0]
 
     def _advance(self, draws: int) -> tuple[NDArray, NDArray, NDArray]:
         steps = self.scale, self.step_size, self.length
-        return advance(self.frame.packed, self.rows, self.position, *steps, draws, self.rng)
+        return advance(self.coordinates.packed, self.rows, self.position, *steps, draws, self.rng)
 
     def _adapt_length(self) -> None:
         positions = np.array([position for position, _ in self.window]) / self.scale
@@ -105,7 +105,7 @@ class GateChain:
         self.length = LENGTH * max(1.0, positions.std(axis=0).max() - chance)
 
     def _adapt_step(self, acceptance: float) -> None:
-        """Robbins and Monro's recursion, begun again after each change of frame."""
+        """Robbins and Monro's recursion, begun again after each change of coordinates."""
         self.step_size *= math.exp(2 * (acceptance - self.target) / (2 + len(self.log_steps)) ** 0.6)
         self.log_steps.append(math.log(self.step_size))
 
@@ -119,21 +119,21 @@ class GateChain:
         )
 
     def _refit(self, state: GateState) -> None:
-        self._move_to(Frame.fit(self.gate, *self.priors, self.probes), state)
+        self._move_to(Coordinates.fit(self.gate, *self.priors, self.probes), state)
         self.scale = np.ones(len(self.position))
         self.probes.clear()
 
     def _correct(self) -> None:
         """Learn from the draws what the Fisher information cannot show, such as a long tail."""
         positions, gradients = map(np.array, zip(*self.window, strict=True))
-        size = len(self.frame.mixing)
+        size = len(self.coordinates.mixing)
         self.scale = Metric(1.0, self.scale, NO_MIXING).rescaled(positions, gradients).scale
         first = Metric(1.0, self.scale[:size], NO_MIXING).refitted(positions[:, :size], gradients[:, :size])
         correction = first.scale[:, None] * (first.mixing if len(first.mixing) else np.eye(size))
         self.scale[:size] = 1.0
-        self._move_to(replace(self.frame, mixing=self.frame.mixing @ correction), self.state)
+        self._move_to(replace(self.coordinates, mixing=self.coordinates.mixing @ correction), self.state)
 
-    def _move_to(self, frame: Frame, state: GateState) -> None:
-        self.frame, self.position = frame, frame.position(state)
+    def _move_to(self, coordinates: Coordinates, state: GateState) -> None:
+        self.coordinates, self.position = coordinates, coordinates.position(state)
         self.window: list[tuple[NDArray, NDArray]] = []
         self.log_steps: list[float] = []

@@ -1,4 +1,4 @@
-"""The gate's posterior in a frame's coordinates, compiled. `frame` explains the coordinates."""
+"""The gate's posterior in the coordinates that `gate_coordinates` explains, compiled."""
 
 import math
 
@@ -11,23 +11,23 @@ from .gate_likelihood import gate_likelihood
 from .packing import part
 
 CONCENTRATION, PRIOR_MEAN, PRIOR_SD, FREE, SCALE_SDS, BOUNDS, EFFECT_SDS, SCALE_OF_EFFECT = np.arange(8)
-SCALE_UNITS, MIXING, COUPLING, INFORMATION, PULL, TURNING, AXES = np.arange(8, 15)
+SCALE_UNITS, MIXING, COUPLING, INFORMATION, LINEAR_TERM, ROTATION, AXES = np.arange(8, 15)
 
 
 @compiled
-def log_density(position: Vector, frame: Vector, rows: Vector) -> Vector:
+def log_density(position: Vector, packed: Vector, rows: Vector) -> Vector:
     """The log density, followed by its gradient."""
-    table, scales, parameters, total, (mixed, by_table, by_log_scale, by_own, by_log_sd) = place(
-        position, frame
+    table, scales, parameters, total, (mixed, by_table, by_log_scale, by_standard, by_log_sd) = place(
+        position, packed
     )
     members, lines = table.shape
     result, slopes = np.zeros(1 + len(position)), np.zeros(len(parameters))
     result[0] = total + gate_likelihood(rows, table, parameters, by_table, slopes, np.zeros((0, 0)))
 
-    free, mean, prior_sd = part(frame, FREE), part(frame, PRIOR_MEAN), part(frame, PRIOR_SD)
+    free, mean, prior_sd = part(packed, FREE), part(packed, PRIOR_MEAN), part(packed, PRIOR_SD)
     gradient, head = result[1:], len(scales) - 1 + len(free)
     axes, by_effect, along = (
-        part(frame, AXES).reshape(members - 1, members, lines),
+        part(packed, AXES).reshape(members - 1, members, lines),
         gradient[head:],
         np.zeros(lines),
     )
@@ -38,44 +38,44 @@ def log_density(position: Vector, frame: Vector, rows: Vector) -> Vector:
                 along[line] += axes[k, j, line] * by_table[j, line]
         for line in range(lines):
             by_effect[np.uint64(line * (members - 1) + k)] = along[line]
-    _multiply_transposed(part(frame, TURNING), by_effect)
+    _multiply_transposed(part(packed, ROTATION), by_effect)
 
-    bounds, scale_of = part(frame, BOUNDS), part(frame, SCALE_OF_EFFECT)
+    bounds, scale_of = part(packed, BOUNDS), part(packed, SCALE_OF_EFFECT)
     for effect in range(len(scale_of)):
         start, end = int(bounds[effect]) * (members - 1), int(bounds[effect + 1]) * (members - 1)
         by_log_scale[int(scale_of[effect])] += _dot(by_effect[start:], by_log_sd[start:], end - start)
     for i in range(len(by_effect)):
-        by_effect[i] *= by_own[i]
+        by_effect[i] *= by_standard[i]
     for s in range(len(scales) - 1):
         sigmoid = 1 / (1 + math.exp(-mixed[s]))
-        gradient[s] = by_log_scale[s] / scales[s] * part(frame, SCALE_UNITS)[s] * sigmoid + 1 - sigmoid
+        gradient[s] = by_log_scale[s] / scales[s] * part(packed, SCALE_UNITS)[s] * sigmoid + 1 - sigmoid
     for k in range(len(free)):
         at = int(free[k])
         gradient[len(scales) - 1 + k] = slopes[at] - (parameters[at] - mean[at]) / prior_sd[at] ** 2
 
-    size, coupling = _order(part(frame, MIXING)), part(frame, COUPLING)
+    size, coupling = _order(part(packed, MIXING)), part(packed, COUPLING)
     coupled = len(coupling) // size
     for i in range(size):
         gradient[i] -= _dot(coupling[i * coupled :], gradient[size:], coupled)
-    _multiply_transposed(part(frame, MIXING), gradient)
+    _multiply_transposed(part(packed, MIXING), gradient)
     return result
 
 
 @compiled
-def place(position: Vector, frame: Vector) -> tuple[NDArray, Vector, Vector, float, tuple]:
+def place(position: Vector, packed: Vector) -> tuple[NDArray, Vector, Vector, float, tuple]:
     """The (members, lines) table, the scales and then 1, the pool's parameters, and their log prior.
 
     Last comes what the gradient needs: the mixed position, the prior's derivatives by the table and by the
-    log scales, and each effect's derivatives by its own element and by its log sd.
+    log scales, and each effect's derivatives by its standard normal and by its log sd.
     """
     mixed, total = position.copy(), 0.0
-    _multiply(part(frame, MIXING), mixed)
-    size, coupling = _order(part(frame, MIXING)), part(frame, COUPLING)
+    _multiply(part(packed, MIXING), mixed)
+    size, coupling = _order(part(packed, MIXING)), part(packed, COUPLING)
     coupled = mixed[size : size + len(coupling) // size]
     for i in range(size):
         _add(-mixed[i], coupling[i * len(coupled) :], coupled)
 
-    alpha, units, scale_sds = part(frame, CONCENTRATION), part(frame, SCALE_UNITS), part(frame, SCALE_SDS)
+    alpha, units, scale_sds = part(packed, CONCENTRATION), part(packed, SCALE_UNITS), part(packed, SCALE_SDS)
     scales, by_log_scale = np.zeros(len(units) + 1), np.zeros(len(units) + 1)
     scales[-1] = 1.0
     for s in range(len(units)):
@@ -84,31 +84,31 @@ def place(position: Vector, frame: Vector) -> tuple[NDArray, Vector, Vector, flo
         by_log_scale[s] = -((scales[s] / scale_sds[s]) ** 2)
         total += mixed[s] - softplus + by_log_scale[s] / 2
 
-    free, parameters, prior_sd = part(frame, FREE), part(frame, PRIOR_MEAN).copy(), part(frame, PRIOR_SD)
+    free, parameters, prior_sd = part(packed, FREE), part(packed, PRIOR_MEAN).copy(), part(packed, PRIOR_SD)
     for k in range(len(free)):
         parameters[int(free[k])] += mixed[len(units) + k]
         total -= (mixed[len(units) + k] / prior_sd[int(free[k])]) ** 2 / 2
 
-    bounds, sds, scale_of = part(frame, BOUNDS), part(frame, EFFECT_SDS), part(frame, SCALE_OF_EFFECT)
+    bounds, sds, scale_of = part(packed, BOUNDS), part(packed, EFFECT_SDS), part(packed, SCALE_OF_EFFECT)
     members, lines, effects = len(alpha), int(bounds[-1]), mixed[len(units) + len(free) :]
-    information, pull = part(frame, INFORMATION), part(frame, PULL)
-    by_own, by_log_sd = np.zeros(len(effects)), np.zeros(len(effects))
+    information, linear_term = part(packed, INFORMATION), part(packed, LINEAR_TERM)
+    by_standard, by_log_sd = np.zeros(len(effects)), np.zeros(len(effects))
     for effect in range(len(sds)):
-        sd, log_volume, pinned = sds[effect] * scales[int(scale_of[effect])], 0.0, 0.0
+        sd, log_volume, data_share = sds[effect] * scales[int(scale_of[effect])], 0.0, 0.0
         for i in range(
             np.uint64(bounds[effect] * (members - 1)), np.uint64(bounds[effect + 1] * (members - 1))
         ):
             share = 1 / (1 + information[i] * sd * sd)
-            by_own[i] = spread = sd * math.sqrt(share)
-            by_log_sd[i] = share * spread * (effects[i] + 2 * spread * pull[i])
-            effects[i] = spread * (effects[i] + spread * pull[i])
+            by_standard[i] = spread = sd * math.sqrt(share)
+            by_log_sd[i] = share * spread * (effects[i] + 2 * spread * linear_term[i])
+            effects[i] = spread * (effects[i] + spread * linear_term[i])
             log_volume += log(share) / 2
-            pinned += 1 - share
+            data_share += 1 - share
         total += log_volume
-        by_log_scale[int(scale_of[effect])] -= pinned
+        by_log_scale[int(scale_of[effect])] -= data_share
 
-    _multiply(part(frame, TURNING), effects)
-    axes, along = part(frame, AXES).reshape(members - 1, members, lines), np.zeros(lines)
+    _multiply(part(packed, ROTATION), effects)
+    axes, along = part(packed, AXES).reshape(members - 1, members, lines), np.zeros(lines)
     table, by_table = np.zeros((members, lines)), np.zeros((members, lines))
     for k in range(members - 1):
         for line in range(lines):
@@ -130,7 +130,7 @@ def place(position: Vector, frame: Vector) -> tuple[NDArray, Vector, Vector, flo
             total -= square / 2
             by_log_scale[int(scale_of[effect])] += square
     total += _dirichlet(alpha, table, by_table)
-    return table, scales, parameters, total, (mixed, by_table, by_log_scale, by_own, by_log_sd)
+    return table, scales, parameters, total, (mixed, by_table, by_log_scale, by_standard, by_log_sd)
 
 
 @compiled

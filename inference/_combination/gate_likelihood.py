@@ -1,4 +1,4 @@
-"""A pool's log likelihood and gradient under varying weights, in one compiled pass over tiles of rows."""
+"""A pool's log likelihood and gradient under varying weights, in one compiled pass over batches of rows."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,29 +9,29 @@ from bmc_ppl.models._combination import Varying
 from .gate import Gate
 from .likelihood import Design, add_products, multiply
 from .packing import pack, part
-from .tile import tile_likelihood
+from .pools import batch_likelihood
 
-SIZES, FEATURES, OUTCOMES, COUNTS, BASIS, RUNS, TILE_RUNS = np.arange(7)
+SIZES, FEATURES, OUTCOMES, COUNTS, BASIS, RUNS, BATCH_RUNS = np.arange(7)
 LOWEST_LOGIT = float(Varying.LOWEST_LOGIT)
 
 
 def pack_rows(design: Design, gate: Gate) -> NDArray:
-    """The pool's tiles, the gate's basis in the same tiles, and the runs of rows that share a group."""
-    tiles, sums, members, width = design.features.shape
-    basis = gate.basis[np.resize(design.rows, (tiles, width))].transpose(0, 2, 1)
+    """The pool's batches, the gate's basis in the same batches, and the runs of rows that share a group."""
+    batches, sums, members, width = design.features.shape
+    basis = gate.basis[np.resize(design.rows, (batches, width))].transpose(0, 2, 1)
     runs = [np.empty((0, 3), dtype=np.intp)]
     for lines in gate.groups[:, design.rows]:
         starts = np.flatnonzero((np.diff(lines, prepend=-2) != 0) | (np.arange(len(lines)) % width == 0))
         runs.append(np.c_[starts, np.diff(starts, append=len(lines)), lines[starts]][lines[starts] >= 0])
     start, length, line = np.concatenate(runs)[np.concatenate(runs)[:, 0].argsort(kind="stable")].T
     return pack(
-        [design.pool, design.masked, design.unit_weights, tiles, sums, members, width, basis.shape[1]],
+        [design.pool, design.masked, design.unit_weights, batches, sums, members, width, basis.shape[1]],
         design.features,
         design.outcomes,
         design.row_weights,
         basis,
         np.c_[start % width, start % width + length, line],
-        np.searchsorted(start, width * np.arange(tiles + 1)),
+        np.searchsorted(start, width * np.arange(batches + 1)),
     )
 
 
@@ -44,30 +44,29 @@ def gate_likelihood(
     Unless it is empty, the (members, rows) ``scores`` gets the derivatives by each row's logits.
     """
     sizes = part(rows, SIZES)
-    tiles, count, members, width, columns = (
-        int(sizes[3]),
-        int(sizes[4]),
-        int(sizes[5]),
-        int(sizes[6]),
-        int(sizes[7]),
-    )
-    masked, options = sizes[1] > 0, (int(sizes[0]), sizes[0] >= 0, sizes[2] > 0, sizes[0] >= 0)
-    all_features = part(rows, FEATURES).reshape(tiles * count, members, width)
-    bases = part(rows, BASIS).reshape(tiles, columns, width)
+    pool, masked, unit_weights, batches = int(sizes[0]), sizes[1] > 0, sizes[2] > 0, int(sizes[3])
+    count, members, width, columns = int(sizes[4]), int(sizes[5]), int(sizes[6]), int(sizes[7])
+    # For a literal True, Numba would compile the pools a second time.
+    true = pool >= 0
+    options = pool, true, unit_weights, true
+    all_features = part(rows, FEATURES).reshape(batches * count, members, width)
+    bases = part(rows, BASIS).reshape(batches, columns, width)
     outcomes, counts = part(rows, OUTCOMES), part(rows, COUNTS)
-    all_runs, tile_runs = part(rows, RUNS), part(rows, TILE_RUNS)
+    all_runs, batch_runs = part(rows, RUNS), part(rows, BATCH_RUNS)
     # The odds are not normalised: the last sum, of the mask or else of ones, divides the others.
     lines = count + (not masked)
     odds, sums, scratch = np.empty((members, width)), np.empty((lines, width)), np.empty((3 * lines, width))
     total = 0.0
-    for tile in range(tiles):
-        start = tile * width
-        y, features, basis = outcomes[start : start + width], all_features[tile * count :], bases[tile]
-        runs = all_runs[3 * int(tile_runs[tile]) : 3 * int(tile_runs[tile + 1])]
+    for batch in range(batches):
+        start = batch * width
+        y, features, basis = outcomes[start : start + width], all_features[batch * count :], bases[batch]
+        runs = all_runs[3 * int(batch_runs[batch]) : 3 * int(batch_runs[batch + 1])]
         multiply(table, basis, odds)
         _set_odds(table, runs, odds, scratch)
         _set_sums(odds, features, count, sums)
-        total += tile_likelihood(options, sums, y, counts[start : start + width], parameters, slopes, scratch)
+        total += batch_likelihood(
+            options, sums, y, counts[start : start + width], parameters, slopes, scratch
+        )
         _to_scores(odds, features, count, sums, scratch)
         add_products(odds, basis, len(y), by_table)
         _add_runs(odds, runs, by_table)

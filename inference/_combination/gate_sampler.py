@@ -44,7 +44,9 @@ class VaryingSampler(Sampler):
             chain.step()
             yield Block(1)
         while draws:
-            count = min(int(BLOCK_WORK / (steps * (len(self.rows) + len(chain.frame.packed)))) + 1, draws)
+            count = min(
+                int(BLOCK_WORK / (steps * (len(self.rows) + len(chain.coordinates.packed)))) + 1, draws
+            )
             states, stats = chain.draw(count)
             log_prior = self.gate.log_prior(states) + self.prior.of_parameters(states.parameters)
             yield Block(

@@ -6,7 +6,7 @@ transition method (Liu, Monte Carlo Strategies in Scientific Computing). The Dir
 is exact in both. Each move is a slice-sampling step, so there is no step size to tune.
 
 A chain would stick where the true tails are heavier than the surrogate's, so some rounds also
-have a stroll: one random-walk Metropolis move on the true density.
+have one random-walk Metropolis move on the true density.
 """
 
 import math
@@ -18,17 +18,17 @@ from numpy.typing import NDArray
 from bmc_ppl.inference._core import compiled, copy
 
 from .likelihood import Design, log_likelihood_above
-from .stroll import SMALLEST_WEIGHT, propose_stroll
+from .random_walk import SMALLEST_WEIGHT, propose_random_walk
 from .surrogate import Prior, Surrogate
 
 WINDOW = 8.0
 SHRINKS = 16
 
 
-class Pace(NamedTuple):
+class Settings(NamedTuple):
     moves: int  # in a round
     rounds: int  # in a draw
-    stroll_share: float  # of rounds that have a stroll
+    random_walk_share: float  # of rounds that have a random-walk move
 
 
 @compiled
@@ -36,7 +36,7 @@ def advance(
     design: Design,
     prior: Prior,
     surrogate: Surrogate,
-    pace: Pace,
+    settings: Settings,
     position: NDArray,
     z: NDArray,
     likelihood: float,
@@ -48,27 +48,29 @@ def advance(
     positions, likelihoods, acceptance = np.empty((draws, len(position))), np.empty(draws), np.zeros(draws)
     proposal, proposed_z, slope, no_gradient = position.copy(), z.copy(), np.empty(members), np.empty(0)
     for draw in range(draws):
-        for _ in range(pace.rounds):
-            # A stroll comes before or after the surrogate move at random, to keep the kernel reversible.
-            stroll = int(rng.random() * 2 / pace.stroll_share)
-            for turn in range(2 if stroll < 2 else 1):
+        for _ in range(settings.rounds):
+            # To keep the kernel reversible, the two moves come in random order.
+            walk_turn = int(rng.random() * 2 / settings.random_walk_share)
+            for turn in range(2 if walk_turn < 2 else 1):
                 copy(position, proposal)
                 copy(z, proposed_z)
                 weights = proposal[:members]
-                if turn == stroll:
-                    log_ratio = propose_stroll(
+                if turn == walk_turn:
+                    log_ratio = propose_random_walk(
                         prior.concentration, surrogate.centre, weights, proposed_z, rng
                     )
                 else:
-                    log_ratio = _stand_in(surrogate, weights, z, slope)
-                    _wander(prior.concentration, surrogate, pace.moves, weights, proposed_z, slope, rng)
-                    log_ratio -= _stand_in(surrogate, weights, proposed_z, slope)
+                    log_ratio = _surrogate_density(surrogate, weights, z, slope)
+                    _surrogate_moves(
+                        prior.concentration, surrogate, settings.moves, weights, proposed_z, slope, rng
+                    )
+                    log_ratio -= _surrogate_density(surrogate, weights, proposed_z, slope)
                 _place_parameters(surrogate, proposal, proposed_z)
                 log_ratio += normal_log_prior(prior, proposal) - normal_log_prior(prior, position)
                 needed = likelihood - log_ratio + math.log(rng.random())
                 proposed = log_likelihood_above(design, proposal, no_gradient, needed)
                 if proposed > needed:
-                    acceptance[draw] += (turn != stroll) / pace.rounds
+                    acceptance[draw] += (turn != walk_turn) / settings.rounds
                     copy(proposal, position)
                     copy(proposed_z, z)
                     likelihood = proposed
@@ -84,14 +86,14 @@ def _degrees_of_freedom(z: NDArray) -> float:
 
 
 @compiled
-def _stand_in(surrogate: Surrogate, weights: NDArray, z: NDArray, slope: NDArray) -> float:
+def _surrogate_density(surrogate: Surrogate, weights: NDArray, z: NDArray, slope: NDArray) -> float:
     """The surrogate's log density, less the Dirichlet. Writes its gradient in the weights to ``slope``."""
     total, nu = 0.0, _degrees_of_freedom(z)
     for j in range(len(weights)):
-        bend = 0.0
+        change = 0.0
         for k in range(len(weights)):
-            bend += surrogate.curvature[j, k] * (weights[k] - surrogate.centre[k])
-        slope[j] = surrogate.slope[j] - bend
+            change += surrogate.curvature[j, k] * (weights[k] - surrogate.centre[k])
+        slope[j] = surrogate.slope[j] - change
         total += (slope[j] + surrogate.slope[j]) / 2 * (weights[j] - surrogate.centre[j])
     for value in z:
         total -= (nu + 1) / 2 * math.log(1 + value**2 / nu)
@@ -120,7 +122,7 @@ def _place_parameters(surrogate: Surrogate, position: NDArray, z: NDArray) -> No
 
 
 @compiled
-def _wander(
+def _surrogate_moves(
     concentration: NDArray,
     surrogate: Surrogate,
     moves: int,
@@ -161,16 +163,16 @@ def _line_move(
     rng: np.random.Generator,
 ) -> None:
     """Slice along one of the directions in which the surrogate posterior is uncorrelated."""
-    direction, bend = surrogate.directions[line], surrogate.bends[line]
-    rise = fall = 0.0
+    direction, change = surrogate.directions[line], surrogate.slope_changes[line]
+    linear = quadratic = 0.0
     for j in range(len(weights)):
-        rise += slope[j] * direction[j]
-        fall += bend[j] * direction[j]
+        linear += slope[j] * direction[j]
+        quadratic += change[j] * direction[j]
     low = -WINDOW * rng.random()
     high, level = low + WINDOW, math.log(rng.random())
     for _ in range(SHRINKS):
         step = low + (high - low) * rng.random()
-        gain = step * (rise - fall * step / 2)
+        gain = step * (linear - quadratic * step / 2)
         if gain > level or not flat:
             outside = 0
             for j in range(len(weights)):
@@ -181,7 +183,7 @@ def _line_move(
             if not outside and gain > level:
                 for j in range(len(weights)):
                     weights[j] += step * direction[j]
-                    slope[j] -= step * bend[j]
+                    slope[j] -= step * change[j]
                 return
         low, high = (step, high) if step < 0 else (low, step)
 
@@ -199,7 +201,7 @@ def _pair_move(
     i = int(rng.random() * members)
     j = (i + 1 + int(rng.random() * (members - 1))) % members
     both, odds = weights[i] + weights[j], math.log(weights[i]) - math.log(weights[j])
-    rise, fall = slope[i] - slope[j], curvature[i, i] + curvature[j, j] - 2 * curvature[i, j]
+    linear, quadratic = slope[i] - slope[j], curvature[i, i] + curvature[j, j] - 2 * curvature[i, j]
     window = WINDOW / min(concentration[i], concentration[j], 1.0)
     low = -window * rng.random()
     high, level = low + window, math.log(rng.random())
@@ -209,7 +211,7 @@ def _pair_move(
         first, second = both / (1 + 1 / ratio), both / (1 + ratio)
         step = first - weights[i] if first < second else weights[j] - second
         gain = (
-            step * (rise - fall * step / 2)
+            step * (linear - quadratic * step / 2)
             + concentration[i] * jump
             + (concentration[i] + concentration[j]) * math.log(second / weights[j])
         )

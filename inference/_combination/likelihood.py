@@ -1,4 +1,4 @@
-"""A pool's log likelihood and gradient under fixed weights, in one compiled pass over tiles of rows."""
+"""A pool's log likelihood and gradient under fixed weights, in one compiled pass over batches of rows."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import compiled
 
-from .tile import NORMAL, STUDENT, tile_likelihood
+from .pools import NORMAL, STUDENT, batch_likelihood
 
 
 class Design(NamedTuple):
-    """The rows that count, in tiles. The last tile is padded."""
+    """The rows that count, in batches. The last batch is padded."""
 
     pool: int
-    # (tiles, sums, members, rows in a tile). If masked, the last sum is the mask's.
+    # (batches, sums, members, rows in a batch). If masked, the last sum is the mask's.
     features: NDArray[np.float64]
     outcomes: NDArray[np.float64]  # (rows,)
     row_weights: NDArray[np.float64]  # (rows,)
@@ -33,21 +33,21 @@ def log_likelihood_above(design: Design, position: NDArray, gradient: NDArray, f
 
     Minus infinity may stand for any value below ``floor``.
     """
-    tiles, count, members, width = design.features.shape
+    batches, count, members, width = design.features.shape
     parameters, slopes = position[members:], gradient[members:]
     weights, by_weights = position.reshape(1, len(position)), gradient.reshape(1, len(gradient))
     wanted = len(gradient) > 0
     gradient[:] = 0.0
     sums, scratch = np.empty((count, width)), np.empty((3 * count, width))
     total = 0.0
-    for tile in range(tiles):
-        features = design.features[tile]
-        y = design.outcomes[tile * width : (tile + 1) * width]
-        counts = design.row_weights[tile * width : (tile + 1) * width]
+    for batch in range(batches):
+        features = design.features[batch]
+        y = design.outcomes[batch * width : (batch + 1) * width]
+        counts = design.row_weights[batch * width : (batch + 1) * width]
         for k in range(count):
             multiply(weights, features[k], sums[k : k + 1])
         options = design.pool, design.masked, design.unit_weights, wanted
-        total += tile_likelihood(options, sums, y, counts, parameters, slopes, scratch)
+        total += batch_likelihood(options, sums, y, counts, parameters, slopes, scratch)
         # Only a density of numbers can give a row more than 0.
         if total < floor and design.pool not in (NORMAL, STUDENT):
             return -np.inf
@@ -83,7 +83,7 @@ def multiply(left: NDArray, features: NDArray, out: NDArray) -> None:
 
 @compiled
 def add_products(values: NDArray, features: NDArray, rows: int, out: NDArray) -> None:
-    """Add ``values @ features.T``, over a tile's first rows, to the first columns of ``out``."""
+    """Add ``values @ features.T``, over a batch's first rows, to the first columns of ``out``."""
     count = len(features)
     for k in range(len(values)):
         for j in range(0, count - 3, 4):

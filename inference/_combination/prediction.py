@@ -83,7 +83,7 @@ class PoolDraws:
         positive = [parameter.positive for parameter in self.pool.parameters.values()]
         parameters = [np.log(x) if log else x for x, log in zip(self.parameters, positive, strict=True)]
         unknowns = [self.weights, *parameters, *self.effects]
-        kept = _herd(np.hstack([values.reshape(len(values), -1) for values in unknowns]), count)
+        kept = _kernel_herding(np.hstack([values.reshape(len(values), -1) for values in unknowns]), count)
 
         def shifted(values: NDArray) -> NDArray:
             return values[kept] + (values.mean(0) - values[kept].mean(0))
@@ -166,7 +166,7 @@ def _chunks(rows: int, cells_per_row: int) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def _herd(draws: NDArray, count: int) -> list[int]:
+def _kernel_herding(draws: NDArray, count: int) -> list[int]:
     """Greedily pick rows whose first two moments match those of all rows (kernel herding)."""
     varying = draws[:, np.ptp(draws, axis=0) > 0]
     standard = np.c_[np.ones(len(draws)), (varying - varying.mean(axis=0)) / varying.std(axis=0)]

@@ -13,9 +13,9 @@ from .gate_sampler import VaryingSampler
 from .gate_term import GateTerm
 from .kernel import advance
 from .likelihood import log_likelihood
-from .pace import WINDOW_DRAWS, Pacer
 from .surrogate import fit_surrogate
 from .term import SimplexTerm
+from .tuning import WINDOW_DRAWS, Tuner
 
 # Multiply-adds between chances to interrupt.
 BLOCK_WORK = 2e8
@@ -49,26 +49,28 @@ class SimplexSampler(Sampler):
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         position, z = self._start(rng)
         likelihood = log_likelihood(self.design, position)
-        pacer, done = Pacer(self.design, self.surrogate), 0
+        tuner, done = Tuner(self.design, self.surrogate), 0
         while done < tune + draws:
-            pace = pacer.pace
+            settings = tuner.settings
             if done < tune:
                 count = min(WINDOW_DRAWS, tune - done)
             else:
-                work = pace.rounds * (self.design.features.size + pace.moves * (500 + 5 * len(position)))
+                work = settings.rounds * (
+                    self.design.features.size + settings.moves * (500 + 5 * len(position))
+                )
                 count = min(int(BLOCK_WORK / work) + 1, tune + draws - done)
             positions, likelihoods, acceptance = advance(
-                self.design, self.prior, self.surrogate, pace, position, z, likelihood, count, rng
+                self.design, self.prior, self.surrogate, settings, position, z, likelihood, count, rng
             )
             likelihood = likelihoods[-1]
             if done < tune:
-                pacer.learn(positions, acceptance)
+                tuner.learn(positions, acceptance)
                 yield Block(count)
             else:
                 stats = {
                     "lp": likelihoods + self.constant + self._log_prior(positions),
                     "acceptance_rate": acceptance,
-                    "n_steps": np.full(count, pace.rounds),
+                    "n_steps": np.full(count, settings.rounds),
                     "diverging": np.zeros(count, dtype=bool),
                 }
                 weights = {self.term.weights.name: positions[:, : len(self.prior.concentration)]}

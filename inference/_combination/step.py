@@ -13,10 +13,10 @@ from bmc_ppl.inference._core import Inputs
 
 from .kernel import advance
 from .likelihood import log_likelihood
-from .pace import WINDOW_DRAWS, Pacer
-from .stroll import SMALLEST_WEIGHT
+from .random_walk import SMALLEST_WEIGHT
 from .surrogate import Prior, Surrogate, fit_surrogate
 from .term import SimplexTerm
+from .tuning import WINDOW_DRAWS, Tuner
 
 
 class SimplexStep(BlockedStep):
@@ -66,13 +66,13 @@ class SimplexStep(BlockedStep):
         super().setup_chain(rng, tune, draws)
         self.tune = tune > 0
         self.data: list[NDArray] = []
-        self.pacer: Pacer | None = None
+        self.tuner: Tuner | None = None
         # The surrogate is fitted from here, and never from the weights that it will propose to move.
         self.anchor: NDArray | None = None
 
     def step(self, point: dict[str, NDArray]) -> tuple[dict[str, NDArray], list[dict[str, Any]]]:
         prior, surrogate = self._refresh(point)
-        self.pacer = self.pacer or Pacer(self.design, surrogate)
+        self.tuner = self.tuner or Tuner(self.design, surrogate)
         members = len(surrogate.centre)
         position = np.concatenate([_weights(point[self.vars[0].name], members), prior.mean])
         for value, place in zip(self.vars[1:], self.places.values(), strict=True):
@@ -82,12 +82,12 @@ class SimplexStep(BlockedStep):
         if self.last is None or not np.allclose(position, self.last[0], rtol=1e-12, atol=0):
             self.last = position, log_likelihood(self.design, position)
         positions, (likelihood,), acceptance = advance(
-            self.design, prior, surrogate, self.pacer.pace, position, z, self.last[1], 1, self.rng
+            self.design, prior, surrogate, self.tuner.settings, position, z, self.last[1], 1, self.rng
         )
         self.last = position, likelihood
-        stats = {"simplex_acceptance_rate": acceptance[0], "simplex_rounds": self.pacer.pace.rounds}
+        stats = {"simplex_acceptance_rate": acceptance[0], "simplex_rounds": self.tuner.settings.rounds}
         if self.tune:
-            self.pacer.learn(positions, acceptance)
+            self.tuner.learn(positions, acceptance)
 
         point = dict(point)
         if members > 1:

@@ -1,4 +1,4 @@
-"""A quadratic stand-in for a pool's log likelihood, fitted at the centre of the posterior.
+"""A quadratic approximation to a pool's log likelihood, fitted at the centre of the posterior.
 
 It only shapes proposals: a poor fit costs speed, never exactness.
 """
@@ -30,7 +30,7 @@ class Prior(NamedTuple):
 
 
 class Surrogate(NamedTuple):
-    """With ``d = weights - centre``, the weights' stand-in log likelihood is ``slope.d - d.curvature.d / 2``.
+    """With ``d = weights - centre``, the approximate log likelihood is ``slope.d - d.curvature.d / 2``.
 
     The free parameters are integrated out of it, and are ``location + coupling.d + spread.z``
     for ``z`` close to standard Normal.
@@ -41,7 +41,7 @@ class Surrogate(NamedTuple):
     curvature: NDArray[np.float64]
     order: NDArray[np.int64]  # members, heaviest first
     directions: NDArray[np.float64]  # one posterior sd long; the k-th moves only order[: k + 2]
-    bends: NDArray[np.float64]  # directions @ curvature
+    slope_changes: NDArray[np.float64]  # directions @ curvature
     location: NDArray[np.float64]
     coupling: NDArray[np.float64]
     spread: NDArray[np.float64]
@@ -51,7 +51,7 @@ class Surrogate(NamedTuple):
 def fit_surrogate(design: Design, prior: Prior, start: NDArray | None = None) -> Surrogate:
     """Expand at the mode in log-weight space, which is near the mean, and inside the simplex."""
     members = len(prior.concentration)
-    # Below a half the mode hugs the walls, though the weights' spread does not.
+    # Below a half the mode lies at the boundary, though the weights' spread does not.
     barrier = np.maximum(prior.concentration, 0.5)
     free = np.flatnonzero(np.concatenate([np.ones(members), prior.scale]))
     precision = prior.scale[prior.scale > 0] ** -2.0
@@ -116,13 +116,13 @@ def _find_centre(
         weights, gradient = position[:members], _gradient(design, position, free)
         if hessian is None or iteration % 2 == 0:
             hessian = _curvature(design, position, free, gradient, prior)
-        pull = np.concatenate(
+        prior_gradient = np.concatenate(
             [barrier / weights, precision * (prior.mean - position[members:])[prior.scale > 0]]
         )
         basis = _scaled_basis(weights, prior)
         metric = basis @ (hessian + np.diag(np.concatenate([dual / weights, precision]))) @ basis.T
-        step = np.linalg.solve(metric, basis @ (gradient + pull)) @ basis
-        if step @ (gradient + pull) < 0.02:
+        step = np.linalg.solve(metric, basis @ (gradient + prior_gradient)) @ basis
+        if step @ (gradient + prior_gradient) < 0.02:
             break
         dual_step = (barrier - dual * step[:members]) / weights - dual
         dual = dual + _feasible(dual, dual_step) * dual_step

@@ -18,8 +18,8 @@ from bmc_ppl.models._core import unweighted
 
 from .design import lay_out
 from .likelihood import Design
+from .pools import CODES
 from .surrogate import Prior
-from .tile import CODES
 from .variables import is_free
 
 

@@ -1,7 +1,7 @@
 """The compiled sampler of a mixture of experts.
 
 `graph` reads a model into `arrays`, and `sampler` runs a `chain` of the `kernel`'s sweeps on them. A sweep
-moves the `gate`, draws which expert holds each row (`holdings`), updates each expert's curve (`kalman`), and
+moves the `gate`, draws the rows' `assignments` to experts, updates each expert's curve (`kalman`), and
 may let two experts trade rows (`crossover`).
 """
 

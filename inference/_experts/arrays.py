@@ -42,9 +42,9 @@ class State(NamedTuple):
     log_sigma: Vector  # (experts,)
 
 
-class Holdings(NamedTuple):
+class Assignments(NamedTuple):
     """Which expert holds each row, and each expert's sums over its rows."""
 
-    holders: NDArray[np.int64]  # (rows,), or -1
+    labels: NDArray[np.int64]  # (rows,), or -1
     sums: NDArray[np.float64]  # (experts, columns + 1, columns + 1): the upper triangle of [H y]'[H y]
-    touches: NDArray[np.int64]  # (experts, columns + 1): its rows in each column. The first counts them all.
+    counts: NDArray[np.int64]  # (experts, columns + 1): its rows in each column. The first counts them all.

@@ -17,9 +17,9 @@ TUNING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 4, 2, 16
 # The worst prediction's autocorrelation time, in draws, that the number of sweeps aims at.
 AUTOCORRELATION_TIME = 2.5
 GATE_WORK = 600
-# The rounds of the race: how many starts are left, and the share of the rows that they see.
+# The rounds of successive halving: how many starts are left, and the share of the rows that they see.
 ROUNDS = ((8, 1 / 16), (4, 1 / 4), (2, 4 / 5))
-FEWEST_ROWS, MOST_JUDGES = 100, 2000
+FEWEST_ROWS, MOST_HELD_OUT = 100, 2000
 # Of the tuning draws, for each start in each round.
 ROUND_SHARE = 0.1
 
@@ -65,7 +65,7 @@ def log_density(rows: Rows, priors: Priors, draws: State) -> NDArray:
     return logsumexp(log_softmax(draws.gate @ rows.gate_inputs, axis=1) + each, axis=1)
 
 
-def race(rows: Rows, priors: Priors, tune: int, rng: np.random.Generator) -> Iterator[State]:
+def successive_halving(rows: Rows, priors: Priors, tune: int, rng: np.random.Generator) -> Iterator[State]:
     """Find a start: run several on more and more of the rows, and keep those that predict the rest best.
 
     On many rows a chain cannot leave the arrangement of experts that it first settles in, and on few it can.
@@ -74,13 +74,13 @@ def race(rows: Rows, priors: Priors, tune: int, rng: np.random.Generator) -> Ite
     count, draws = len(rows.values), int(ROUND_SHARE * tune)
     states = [_start(rows, priors, rng, alone=place % 2 == 0) for place in range(ROUNDS[0][0])]
     order, most = rng.permutation(count), int(ROUNDS[-1][1] * count)
-    judges = rows.take(order[most:][:MOST_JUDGES])
-    for runners, share in ROUNDS if draws and most else ():
+    held_out = rows.take(order[most:][:MOST_HELD_OUT])
+    for kept, share in ROUNDS if draws and most else ():
         seen, scores = rows.take(order[: min(most, max(FEWEST_ROWS, int(share * count)))]), []
-        for state in states[:runners]:
+        for state in states[:kept]:
             densities = []
             for record, _ in run(seen, priors, state, draws, rng):
-                densities.append(log_density(judges, priors, record))
+                densities.append(log_density(held_out, priors, record))
                 yield state
             scores.append(logsumexp(np.concatenate(densities)[draws // 2 :], axis=0).sum())
         states = [states[place] for place in np.argsort(scores)[::-1]]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import Matrix, Vector, compiled, copy, log
 
-from .arrays import Holdings, Priors, Rows, State
-from .holdings import hand_over
+from .arrays import Assignments, Priors, Rows, State
+from .assignments import assign
 from .kalman import update_curve
 
 # Of the rows, for an expert to take part.
@@ -20,7 +20,7 @@ LEAST_SHARE = 0.05
 @compiled
 def cross_over(
     state: State,
-    holdings: Holdings,
+    assignments: Assignments,
     odds: Matrix,
     evidence: Vector,
     rows: Rows,
@@ -29,11 +29,11 @@ def cross_over(
     work: NDArray,
 ) -> None:
     """``evidence`` is each expert's, from `update_curve`. The gate screens a proposal first."""
-    (experts, count), holders, touches = odds.shape, holdings.holders, holdings.touches
+    (experts, count), labels, counts = odds.shape, assignments.labels, assignments.counts
     large, found = np.zeros(experts, np.int64), 0
     for k in range(experts):
         large[found] = k
-        found += touches[k, 0] >= LEAST_SHARE * count
+        found += counts[k, 0] >= LEAST_SHARE * count
     if found < 2 or len(rows.gate_inputs) < 2:
         return
     place = int(rng.random() * found)
@@ -44,23 +44,21 @@ def cross_over(
     # 1 for a row that goes from one to the other, and -1 for one that comes back.
     flow, net, gain = np.zeros(count, np.int64), 0, 0.0
     for i in range(count):
-        flow[i] = ((x[i] - cut) * side > 0) * (np.int64(holders[i] == one) - np.int64(holders[i] == other))
+        flow[i] = ((x[i] - cut) * side > 0) * (np.int64(labels[i] == one) - np.int64(labels[i] == other))
         net += flow[i]
         gain += flow[i] * (log(odds[other, i] + 1e-300) - log(odds[one, i] + 1e-300))
-    if min(touches[one, 0] - net, touches[other, 0] + net) < LEAST_SHARE * count or gain < np.log(
-        rng.random()
-    ):
+    if min(counts[one, 0] - net, counts[other, 0] + net) < LEAST_SHARE * count or gain < np.log(rng.random()):
         return
 
     coefficients, gain = np.zeros(state.coefficients.shape), 0.0
     for i in range(count):
         if flow[i]:
-            hand_over(i, one + other - holders[i], holdings, rows)
+            assign(i, one + other - labels[i], assignments, rows)
     for k in (one, other):
         noise, scales = np.exp(state.log_sigma[k]) + priors.noise_floor, state.log_scales[k]
         gain -= evidence[k]
         gain += update_curve(
-            holdings.sums[k], touches[k], noise, coefficients[k], scales, 0.0, priors, rng, work
+            assignments.sums[k], counts[k], noise, coefficients[k], scales, 0.0, priors, rng, work
         )
     if gain > np.log(rng.random()):
         for k in (one, other):
@@ -68,4 +66,4 @@ def cross_over(
         return
     for i in range(count):
         if flow[i]:
-            hand_over(i, one + other - holders[i], holdings, rows)
+            assign(i, one + other - labels[i], assignments, rows)

@@ -15,8 +15,8 @@ from bmc_ppl.inference._core import Matrix, Vector, compiled, exp, log
 
 from .arrays import Priors
 
-# Sums over the moved experts and over the rest, of odds and of odds times fits; and each row's shift.
-MOVED, MOVED_FIT, REST, REST_FIT, SHIFT = WORK_LINES = tuple(range(5))
+# Sums over the moved experts and over the rest, of odds and of odds times densities; and each row's shift.
+MOVED, MOVED_DENSITY, REST, REST_DENSITY, SHIFT = WORK_LINES = tuple(range(5))
 GROUP_MOVES = 2
 MOST_SLOPES = 4
 MOST_SHRINKS = 50
@@ -61,7 +61,7 @@ def _log_posterior(
     total = 0.0
     for i in range(work.shape[1]):
         factor = exp(distance * work[SHIFT, i])
-        fit = work[REST_FIT, i] + factor * work[MOVED_FIT, i]
+        fit = work[REST_DENSITY, i] + factor * work[MOVED_DENSITY, i]
         total += log(fit / (work[REST, i] + factor * work[MOVED, i]) + TINY)
     for k in range(len(gate)):
         if moved[k]:
@@ -73,7 +73,7 @@ def _log_posterior(
 
 
 @compiled
-def _slide(
+def _slice_sample(
     gate: Matrix,
     moved: NDArray,
     direction: Vector,
@@ -102,7 +102,7 @@ def _slide(
     for i in range(work.shape[1]):
         factor = exp(distance * work[SHIFT, i])
         work[MOVED, i] *= factor
-        work[MOVED_FIT, i] *= factor
+        work[MOVED_DENSITY, i] *= factor
 
 
 @compiled
@@ -127,9 +127,9 @@ def _redraw_shared_part(gate: Matrix, priors: Priors, rng: np.random.Generator) 
 
 @compiled
 def move_gate(
-    gate: Matrix, inputs: Matrix, fits: Matrix, priors: Priors, rng: np.random.Generator, odds: Matrix
+    gate: Matrix, inputs: Matrix, densities: Matrix, priors: Priors, rng: np.random.Generator, odds: Matrix
 ) -> None:
-    """Move each expert alone, then random groups. ``fits`` are (experts, rows) densities, of at most 1."""
+    """Move each expert alone, then random groups. ``densities`` are (experts, rows), and at most 1."""
     (experts, rows), size = odds.shape, len(inputs)
     moved, direction, work = np.zeros(experts, np.bool_), np.zeros(size), np.zeros((len(WORK_LINES), rows))
     _redraw_shared_part(gate, priors, rng)
@@ -140,10 +140,12 @@ def move_gate(
                 work[line, i] = 0.0
         for k in range(experts):
             moved[k] = k == move if move < experts else rng.random() < 0.5
-            total, total_fit = (work[MOVED], work[MOVED_FIT]) if moved[k] else (work[REST], work[REST_FIT])
+            total, total_density = (
+                (work[MOVED], work[MOVED_DENSITY]) if moved[k] else (work[REST], work[REST_DENSITY])
+            )
             for i in range(rows):
                 total[i] += odds[k, i]
-                total_fit[i] += odds[k, i] * fits[k, i]
+                total_density[i] += odds[k, i] * densities[k, i]
         first = int(rng.random() * (size - 1))
         for turn in range(1 + min(size - 1, MOST_SLOPES)):
             j = 1 + (first + turn) % (size - 1) if turn else 0
@@ -151,6 +153,6 @@ def move_gate(
             direction[j] = 1.0
             width = 3 * (priors.gate_sds[j] if j else 1 + 1 / priors.concentration[move % experts])
             _combine(direction, inputs, work[SHIFT])
-            _slide(gate, moved, direction, width, priors, rng, work)
+            _slice_sample(gate, moved, direction, width, priors, rng, work)
             direction[j] = 0.0
     set_odds(gate, inputs, odds)

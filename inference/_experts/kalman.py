@@ -59,7 +59,7 @@ def _given_later(factor: Matrix, row: int, later: int, size: int, known: Vector)
 @compiled
 def update_curve(
     sums: Matrix,
-    touches: NDArray,
+    counts: NDArray,
     noise: float,
     coefficients: Vector,
     log_scales: Vector,
@@ -77,7 +77,7 @@ def update_curve(
     columns, known, size = np.zeros(len(sums), np.uint32), np.zeros(len(sums)), np.int64(0)
     before = np.zeros(len(sums), np.int64)
     for column in range(len(coefficients)):
-        if touches[column]:
+        if counts[column]:
             columns[size], known[size] = column, coefficients[column]
             size += 1
         before[column + 1] = size
@@ -86,7 +86,7 @@ def update_curve(
         for j in range(i, uint64(size + 1)):
             factor[i, j] = sums[columns[i], columns[j]] * precision
 
-    evidence = -touches[0] * np.log(noise) - factor[size, size] / 2
+    evidence = -counts[0] * np.log(noise) - factor[size, size] / 2
     evidence += _finish(factor, before[0], before[starts[0]], size + 1, priors.line_sd**-2)
     for grid in range(len(log_scales)):
         first, last, centre = before[starts[grid]], before[starts[grid + 1]], priors.scale_mu[grid]
@@ -112,7 +112,7 @@ def update_curve(
         while column == starts[grid + 1]:
             grid += 1
             sd = np.exp(log_scales[grid])
-        coefficients[column] = rng.standard_normal() * (1.0 if touches[column] else sd)
+        coefficients[column] = rng.standard_normal() * (1.0 if counts[column] else sd)
     for i in range(size - 1, -1, -1):
         known[i] = _given_later(factor, i, i + 1, size, known) + coefficients[columns[i]] / np.sqrt(
             factor[i, i]

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import Matrix, compiled, copy
 
-from .arrays import Holdings, Priors, Rows, State
+from .arrays import Assignments, Priors, Rows, State
+from .assignments import draw_assignments
 from .crossover import cross_over
 from .gate import exponentiate, move_gate
-from .holdings import draw_holders
 from .kalman import update_curve
 
 NOISE_MOVES = 6
@@ -20,10 +20,10 @@ GATE_ROWS, MOST_GATE_PASSES = 800, 3
 
 
 @compiled
-def _set_fits(rows: Rows, state: State, noise_floor: float, squares: Matrix, fits: Matrix) -> None:
+def _set_densities(rows: Rows, state: State, noise_floor: float, squares: Matrix, densities: Matrix) -> None:
     """Each expert's squared residual at each row, and its density there relative to the best expert's."""
     columns, values, coefficients = rows.columns, rows.values, state.coefficients
-    (experts, count), last = fits.shape, uint64(columns.shape[1] - 1)
+    (experts, count), last = densities.shape, uint64(columns.shape[1] - 1)
     for k in range(uint64(experts)):
         for i in range(uint64(count)):
             residual = values[i, last]
@@ -33,8 +33,8 @@ def _set_fits(rows: Rows, state: State, noise_floor: float, squares: Matrix, fit
         noise = np.exp(state.log_sigma[k]) + noise_floor
         constant, slope = -np.log(noise), -0.5 / noise**2
         for i in range(count):
-            fits[k, i] = constant + slope * squares[k, i]
-    exponentiate(fits)
+            densities[k, i] = constant + slope * squares[k, i]
+    exponentiate(densities)
 
 
 @compiled
@@ -62,33 +62,37 @@ def advance(
     """Fill ``draws``, moving ``state`` by ``sweeps`` for each. Returns how many rows each expert held."""
     gate, coefficients, log_scales, log_sigma = state
     (experts, size), count = coefficients.shape, len(rows.values)
-    holders, touches = np.zeros(count, np.int64), np.zeros((experts, size + 1), np.int64)
+    labels, counts = np.zeros(count, np.int64), np.zeros((experts, size + 1), np.int64)
     sums, work = np.zeros((experts, size + 1, size + 1)), np.zeros((2, size + 1, size + 1))
-    squares, fits, odds = np.zeros((experts, count)), np.zeros((experts, count)), np.zeros((experts, count))
-    holdings, evidence = Holdings(holders, sums, touches), np.zeros(experts)
+    squares, densities, odds = (
+        np.zeros((experts, count)),
+        np.zeros((experts, count)),
+        np.zeros((experts, count)),
+    )
+    assignments, evidence = Assignments(labels, sums, counts), np.zeros(experts)
     held = np.zeros((len(draws.gate), experts), np.int64)
     for i in range(count):
-        holders[i] = -1
+        labels[i] = -1
     for draw in range(len(held)):
         for _ in range(sweeps):
-            _set_fits(rows, state, priors.noise_floor, squares, fits)
+            _set_densities(rows, state, priors.noise_floor, squares, densities)
             for _ in range(max(1, min(GATE_ROWS // count, MOST_GATE_PASSES))):
-                move_gate(gate, rows.gate_inputs, fits, priors, rng, odds)
-            draw_holders(odds, fits, holdings, rows, rng)
+                move_gate(gate, rows.gate_inputs, densities, priors, rng, odds)
+            draw_assignments(odds, densities, assignments, rows, rng)
             for k in range(experts):
                 total = 0.0
                 for i in range(count):
-                    total += squares[k, i] * (holders[i] == k)
-                log_sigma[k] = _move_noise(log_sigma[k], touches[k, 0], total, priors, rng)
+                    total += squares[k, i] * (labels[i] == k)
+                log_sigma[k] = _move_noise(log_sigma[k], counts[k, 0], total, priors, rng)
                 noise = np.exp(log_sigma[k]) + priors.noise_floor
                 evidence[k] = update_curve(
-                    sums[k], touches[k], noise, coefficients[k], log_scales[k], SCALE_STEP, priors, rng, work
+                    sums[k], counts[k], noise, coefficients[k], log_scales[k], SCALE_STEP, priors, rng, work
                 )
             if rng.random() < CROSSOVER_RATE:
-                cross_over(state, holdings, odds, evidence, rows, priors, rng, work)
+                cross_over(state, assignments, odds, evidence, rows, priors, rng, work)
         copy(gate, draws.gate[draw])
         copy(coefficients, draws.coefficients[draw])
         copy(log_scales, draws.log_scales[draw])
         for k in range(experts):
-            draws.log_sigma[draw, k], held[draw, k] = log_sigma[k], touches[k, 0]
+            draws.log_sigma[draw, k], held[draw, k] = log_sigma[k], counts[k, 0]
     return held

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from bmc_ppl.inference._core import Block, Sampler
 from bmc_ppl.models._bcmac import spread_rows
 
-from .chain import log_density, race, run, sweeps_needed
+from .chain import log_density, run, successive_halving, sweeps_needed
 from .graph import Problem
 
 MONITORED_ROWS = 12
@@ -22,17 +22,17 @@ class ExpertsSampler(Sampler):
     def __init__(self, problem: Problem) -> None:
         self.problem, rows = problem, problem.rows
         in_order = np.lexsort(rows.gate_inputs[::-1])
-        self.watched = rows.take(in_order[spread_rows(len(in_order), MONITORED_ROWS)])
+        self.monitored_rows = rows.take(in_order[spread_rows(len(in_order), MONITORED_ROWS)])
         # SciPy's first look at an array loads the JAX that ArviZ left lazy, which two threads cannot do.
         logsumexp(np.zeros((2, 2)), axis=1)
 
     def chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         rows, priors = self.problem.rows, self.problem.priors
-        for state in race(rows, priors, tune, rng):  # noqa: B007
+        for state in successive_halving(rows, priors, tune, rng):  # noqa: B007
             yield Block(0)
-        predictions = [np.empty((0, len(self.watched.values)))]
+        predictions = [np.empty((0, len(self.monitored_rows.values)))]
         for record, held in run(rows, priors, state, tune, rng):
-            predictions.append(log_density(self.watched, priors, record))
+            predictions.append(log_density(self.monitored_rows, priors, record))
             yield Block(len(held))
         sweeps = sweeps_needed(np.concatenate(predictions)[tune // 5 :])
         for record, held in run(rows, priors, state, draws, rng, sweeps):
@@ -43,7 +43,7 @@ class ExpertsSampler(Sampler):
         chains = (
             self.problem.state(posterior.isel(chain=chain)) for chain in range(posterior.sizes["chain"])
         )
-        densities = np.exp([log_density(self.watched, self.problem.priors, draws) for draws in chains])
+        densities = np.exp([log_density(self.monitored_rows, self.problem.priors, draws) for draws in chains])
         return xr.Dataset({"predictive_density": (("chain", "draw", "row"), densities / self.problem.spread)})
 
 

@@ -26,6 +26,5 @@ from .prior import LONE_SPREAD as LONE_SPREAD
 from .prior import check_concentration as check_concentration
 from .prior import dirichlet_weights as dirichlet_weights
 from .quantile_pool import QuantilePool as QuantilePool
-from .varying import NUTS_OPTIONS as NUTS_OPTIONS
 from .varying import Varying as Varying
 from .varying import as_varying as as_varying

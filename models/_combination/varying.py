@@ -19,8 +19,6 @@ type Effect = Literal["linear", "smooth", "group"]
 
 WAVES = 8
 MAX_GROUPS = 10_000
-# The scales of smooth and group effects make funnels, which need short steps.
-NUTS_OPTIONS = {"target_accept": 0.9}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What an expert's curve is made of: a line in the standardised inputs, and a ladder of smooth grids."""
+"""An expert's basis: a line in the standardised inputs, and smooth grids at several resolutions."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from bmc_ppl.models._bcmac import Grid, Tiling
 
 # By the number of inputs in a grid: its spline intervals along each.
-LADDER = {1: (2, 5, 12, 30), 2: (1, 3, 7, 14), 3: (1, 2, 3)}
-# A lone input with this many rows gets one more rung.
+RESOLUTIONS = {1: (2, 5, 12, 30), 2: (1, 3, 7, 14), 3: (1, 2, 3)}
+# A lone input with this many rows gets one more resolution.
 FINEST_ROWS, FINEST = 500, 75
 TILE_BUDGET = 550
 ROWS_FOR_A_TILE = 3
@@ -39,7 +39,9 @@ class Basis:
         if isinstance(tiles, Tiling):
             tiling = tiles
         elif tiles is None:
-            tiling = replace(tiling, grids=_ladder(distinct, len(X) if weights is None else weights.sum()))
+            tiling = replace(
+                tiling, grids=_default_grids(distinct, len(X) if weights is None else weights.sum())
+            )
         if linear or not tiling.grids:
             return cls(centre, spread, None)
         for batch in tiling.batches(len(counted)):
@@ -63,14 +65,17 @@ class Basis:
         return -0.5 - 0.3 * orders - np.log(finest)
 
 
-def _ladder(distinct: NDArray, rows: float) -> tuple[Grid, ...]:
-    """Whole rungs, the cheapest first, as far as the budget, the rows and their distinct values allow."""
+def _default_grids(distinct: NDArray, rows: float) -> tuple[Grid, ...]:
+    """Whole resolutions, cheapest first, as far as the budget, the rows and their distinct values allow."""
     used = np.flatnonzero(distinct > 1).tolist()
-    rungs = [(order, tiles) for order, ladder in LADDER.items() for tiles in ladder]
-    rungs += [(1, FINEST)] * bool(len(used) == 1 and rows >= FINEST_ROWS)
+    resolutions = [(order, tiles) for order, choices in RESOLUTIONS.items() for tiles in choices]
+    resolutions += [(1, FINEST)] * bool(len(used) == 1 and rows >= FINEST_ROWS)
     grids: list[Grid] = []
     left = TILE_BUDGET
-    for order, tiles in sorted(rungs, key=lambda rung: comb(len(used), rung[0]) * (rung[1] + 2) ** rung[0]):
+    for order, tiles in sorted(
+        resolutions,
+        key=lambda resolution: comb(len(used), resolution[0]) * (resolution[1] + 2) ** resolution[0],
+    ):
         size = (tiles + 2) ** order
         if size * ROWS_FOR_A_TILE > rows or (order > 1 and size * comb(len(used), order) > left):
             continue

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from benchmarks.combination.gates import gated_members, worst_ess
 from bmc_ppl import models
-from bmc_ppl.inference._combination import GateMove, GateTerm, recognise
+from bmc_ppl.inference._combination import recognise
 from bmc_ppl.inference._combination.gate_chain import GateChain
 from bmc_ppl.inference._combination.gate_density import log_density
 from bmc_ppl.models import Varying
@@ -41,19 +41,19 @@ def test_the_compiled_density_is_the_models_own(name):
         ("normal", 20, 3, False),
     ],
 )
-def test_a_frame_has_the_right_gradient_and_volume(name, members, groups, coupled):
-    """With the test above, this shows that chains run on the model's posterior in every kind of frame."""
+def test_coordinates_have_the_right_gradient_and_volume(name, members, groups, coupled):
+    """With the test above, this shows that chains run on the model's posterior in any coordinates."""
     sampler = recognise(build(**problems(400, members)[name], varying=covariates(400, groups)))
     gate, rng, free = sampler.gate, np.random.default_rng(0), sampler.prior.scale > 0
     problem = gate, sampler.design, sampler.rows, sampler.prior, sampler.parameter_covariance
     chain = GateChain(*problem, gate.start(*sampler.start, rng), rng, tune=60)
     for _ in range(60):
         chain.step()
-    frame, zero_sum = chain.frame, linalg.helmert(members).T
-    assert bool(len(frame.coupling)) == coupled
+    coordinates, zero_sum = chain.coordinates, linalg.helmert(members).T
+    assert bool(len(coordinates.coupling)) == coupled
 
     def unconstrained(position):
-        state, _ = frame.state(position)
+        state, _ = coordinates.state(position)
         standard = state.table / gate.line_sds(state.scales)[:, None]
         return np.r_[np.log(state.scales), state.parameters[free], (standard @ zero_sum).ravel()]
 
@@ -62,11 +62,11 @@ def test_a_frame_has_the_right_gradient_and_volume(name, members, groups, couple
 
     gaps = []
     for position in chain.position + rng.standard_normal((2, len(chain.position))):
-        state, log_prior = frame.state(position)
-        np.testing.assert_allclose(frame.position(state), position, atol=1e-7)
-        slopes = differences(lambda at: log_density(at, frame.packed, sampler.rows)[0], position)
+        state, log_prior = coordinates.state(position)
+        np.testing.assert_allclose(coordinates.position(state), position, atol=1e-7)
+        slopes = differences(lambda at: log_density(at, coordinates.packed, sampler.rows)[0], position)
         np.testing.assert_allclose(
-            log_density(position, frame.packed, sampler.rows)[1:], slopes, atol=1e-5, rtol=1e-5
+            log_density(position, coordinates.packed, sampler.rows)[1:], slopes, atol=1e-5, rtol=1e-5
         )
         volume = np.linalg.slogdet(differences(unconstrained, position))[1]
         gaps.append(
@@ -232,21 +232,3 @@ def test_new_covariates_are_read_and_checked():
 def test_single_precision_models_are_sampled():
     with pytensor.config.change_flags(floatX="float32"):
         assert_lp_is_the_models(build(**problems()["student"], varying=covariates(60)), tolerance=1e-2)
-
-
-def test_the_move_follows_members_that_change_between_calls():
-    """The move alternates with a choice between two sets of members, which sums out to a mixture."""
-    first, varying = gated_members(30, 3, "linear")
-    choices, counts = np.stack([first, first]), np.r_[1.0, np.arange(29) % 3]
-    choices[1, 0] = first[0, ::-1] + 1
-    model = build(np.logaddexp(*choices), row_weights=counts, varying=varying)
-    term = GateTerm.find(model, model["w_observed"].owner.inputs[0].owner.inputs[3])
-    rng, states, chosen = np.random.default_rng(0), [], 0
-    move = GateMove(term.read(30), rng, tune=200, row_weights=counts)
-    for _ in range(2200):
-        move(choices[chosen])
-        odds = np.exp(choices[:, 0]) @ softmax(move.logits()[0])
-        chosen = int(rng.random() < odds[1] / odds.sum())
-        states.append(term.named(move.gate, move.state))
-    for name, draws in draw(model).posterior.data_vars.items():
-        assert_same_moments([[state[name] for state in states[200:]]], draws)

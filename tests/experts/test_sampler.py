@@ -8,9 +8,9 @@ from scipy.special import log_softmax, softmax
 
 from bmc_ppl import inference, models
 from bmc_ppl.inference._experts import recognise
-from bmc_ppl.inference._experts.arrays import Holdings, State
+from bmc_ppl.inference._experts.arrays import Assignments, State
+from bmc_ppl.inference._experts.assignments import assign
 from bmc_ppl.inference._experts.chain import log_density
-from bmc_ppl.inference._experts.holdings import hand_over
 from bmc_ppl.inference._experts.kalman import update_curve
 from bmc_ppl.inference._experts.kernel import advance
 from tests.monte_carlo import assert_mean, assert_same_moments
@@ -52,9 +52,9 @@ def test_sweeps_leave_the_joint_distribution_of_parameters_and_data_alone():
     fits = np.empty((2, runs))
     for run in range(runs):
         truth, result = (State(*(part[run : run + 1] for part in state)) for state in (before, after))
-        holder = (rows.gate_inputs.T @ truth.gate[0].T + rng.gumbel(size=(10, 3))).argmax(axis=1)
-        noise = np.exp(truth.log_sigma[0, holder]) + priors.noise_floor
-        rows.values[:, -1] = rng.normal((basis * truth.coefficients[0, holder]).sum(axis=1), noise)
+        label = (rows.gate_inputs.T @ truth.gate[0].T + rng.gumbel(size=(10, 3))).argmax(axis=1)
+        noise = np.exp(truth.log_sigma[0, label]) + priors.noise_floor
+        rows.values[:, -1] = rng.normal((basis * truth.coefficients[0, label]).sum(axis=1), noise)
         advance(rows, priors, State(*(part[0].copy() for part in truth)), 10, rng, result)
         fits[:, run] = log_density(
             rows, priors, State(*map(np.concatenate, zip(truth, result, strict=True)))
@@ -99,13 +99,15 @@ def test_the_kalman_update_is_the_dense_one():
     found = problem(rng.random(60), rng.random(60))
     rows, priors, size = found.rows, found.priors, found.priors.grid_starts[-1]
     held = np.flatnonzero(rows.gate_inputs[1] < 0)
-    holdings = Holdings(np.full(60, -1), np.zeros((1, size + 1, size + 1)), np.zeros((1, size + 1), int))
+    assignments = Assignments(
+        np.full(60, -1), np.zeros((1, size + 1, size + 1)), np.zeros((1, size + 1), int)
+    )
     for row in held:
-        hand_over(row, 0, holdings, rows)
+        assign(row, 0, assignments, rows)
     scales, draws, work = priors.scale_mu + 1, np.zeros((1, 3000, size)), np.zeros((2, size + 1, size + 1))
     for draw in draws[0]:
         evidence = update_curve(
-            holdings.sums[0], holdings.touches[0], 0.4, draw, scales, 0.0, priors, rng, work
+            assignments.sums[0], assignments.counts[0], 0.4, draw, scales, 0.0, priors, rng, work
         )
 
     basis, y = dense_basis(rows, size)[held], rows.values[held, -1]

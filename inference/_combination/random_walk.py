@@ -11,7 +11,7 @@ SMALLEST_WEIGHT = 1e-300
 
 
 @compiled
-def propose_stroll(
+def propose_random_walk(
     concentration: NDArray, centre: NDArray, weights: NDArray, z: NDArray, rng: np.random.Generator
 ) -> float:
     """Stretch the distance from the centre, in log weights and z, or shift one log weight.

@@ -1,6 +1,6 @@
-"""Each pool's log likelihood and derivatives on a tile of rows, for fixed and varying weights alike.
+"""Each pool's log likelihood and derivatives on a batch of rows, for fixed and varying weights alike.
 
-Every pool is a function of a few weighted sums a row. Its function returns the tile's log likelihood
+Every pool is a function of a few weighted sums a row. Its function returns the batch's log likelihood
 and, if asked, overwrites the sums with their derivatives and adds to the parameters' gradient.
 """
 
@@ -21,7 +21,7 @@ from bmc_ppl.models._combination import (
     StudentPool,
 )
 
-from .quantile_tile import pinball
+from .quantile_pool import pinball
 
 LINEAR, SHARPENED, GEOMETRIC, NORMAL, STUDENT, QUANTILES = range(6)
 # NUTS samples any pool that is not here.
@@ -37,7 +37,7 @@ CODES = {
 
 
 @compiled
-def tile_likelihood(
+def batch_likelihood(
     options: tuple[int, bool, bool, bool],
     sums: NDArray,
     y: NDArray,
@@ -46,7 +46,7 @@ def tile_likelihood(
     slopes: NDArray,
     scratch: NDArray,
 ) -> float:
-    """The log likelihood of a tile's rows, from their weighted ``sums``. A new pool is added here.
+    """The log likelihood of a batch's rows, from their weighted ``sums``. A new pool is added here.
 
     ``options`` are the pool's code; whether the last sum is the rows' total weight, which divides the
     others; whether all ``counts`` are 1; and whether derivatives are wanted. Those overwrite the sums, and
@@ -196,15 +196,15 @@ def _noise(
     for i in range(rows if len(slopes) else 0):
         level, precision = levels[i], scales[i] ** -2
         square = errors[i] ** 2 * precision
-        pull = (nu + 1) / (nu + square) if student else 1.0
-        by_scale = counts[i] * (pull * square - 1) * (1 - NOISE_FLOOR * spread / scales[i])
+        weight = (nu + 1) / (nu + square) if student else 1.0
+        by_scale = counts[i] * (weight * square - 1) * (1 - NOISE_FLOOR * spread / scales[i])
         if student:
-            by_nu = constant_slope + (pull * square - nu / (nu + 1) * penalties[i]) / 2
+            by_nu = constant_slope + (weight * square - nu / (nu + 1) * penalties[i]) / 2
             slopes[7] += counts[i] * by_nu + by_scale / (nu + 1)
         for power in range(4):
             slopes[power] += by_scale * level**power
         scale_by_mean = (first + level * (2 * second + 3 * level * third)) * (1 - level**2) ** 1.5 / spread
-        by_mean = by_scale * scale_by_mean - counts[i] * pull * errors[i] * precision
+        by_mean = by_scale * scale_by_mean - counts[i] * weight * errors[i] * precision
         slopes[6] += by_mean * (y[i] - centre + errors[i])
         errors[i] = by_mean * (1 + extra_slope)
     return total

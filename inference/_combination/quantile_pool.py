@@ -1,4 +1,4 @@
-"""The quantile pool's log likelihood and derivatives on a tile of rows."""
+"""The quantile pool's log likelihood and derivatives on a batch of rows."""
 
 import math
 

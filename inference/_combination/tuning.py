@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernel import Pace
+from .kernel import Settings
 from .likelihood import Design
 from .surrogate import Surrogate
 
@@ -13,39 +13,43 @@ WINDOW_DRAWS = 50
 MAX_ROUNDS = 256
 
 
-class Pacer:
-    """One chain's `pace`, and the tuning draws that were made at it."""
+class Tuner:
+    """One chain's `settings`, and the tuning draws that were made with them."""
 
     def __init__(self, design: Design, surrogate: Surrogate) -> None:
         # Spend about as long on moves as on the pass over the rows that follows them.
         unknowns = len(surrogate.centre) + surrogate.spread.shape[1]
         affordable = design.features.size // (500 + 5 * unknowns)
         moves = int(np.clip(affordable, 8 * unknowns, 30 * unknowns))
-        self.pace = Pace(moves=moves, rounds=1, stroll_share=0.1)
+        self.settings = Settings(moves=moves, rounds=1, random_walk_share=0.1)
         self.positions: list[NDArray] = []
         self.acceptance: list[float] = []
 
     def learn(self, positions: NDArray, acceptance: NDArray) -> None:
-        """Take in tuning draws, and revise the pace at the end of a window.
+        """Take in tuning draws, and revise the settings at the end of a window.
 
-        One window shows only gross autocorrelation, so windows are pooled while the pace stays the same.
+        One window shows only gross autocorrelation, so windows are pooled while the settings stay the same.
         """
         self.positions.extend(positions)
         self.acceptance.extend(acceptance)
         if len(self.positions) % WINDOW_DRAWS == 0:
-            old, self.pace = (
-                self.pace,
-                _retune(self.pace, np.array(self.positions), np.array(self.acceptance)),
+            old, self.settings = (
+                self.settings,
+                _retune(self.settings, np.array(self.positions), np.array(self.acceptance)),
             )
-            if self.pace.rounds != old.rounds:
+            if self.settings.rounds != old.rounds:
                 self.positions, self.acceptance = [], []
 
 
-def _retune(pace: Pace, positions: NDArray, acceptance: NDArray) -> Pace:
+def _retune(settings: Settings, positions: NDArray, acceptance: NDArray) -> Settings:
     """Shorten rounds that are often rejected, and add rounds until draws decorrelate."""
-    pace = pace._replace(stroll_share=float(np.clip(3 * (0.9 - acceptance.mean()), pace.stroll_share, 0.5)))
-    if acceptance.mean() < 0.35 and pace.moves > 2:
-        return pace._replace(moves=max(2, pace.moves // 4), rounds=min(MAX_ROUNDS, 2 * pace.rounds))
+    settings = settings._replace(
+        random_walk_share=float(np.clip(3 * (0.9 - acceptance.mean()), settings.random_walk_share, 0.5))
+    )
+    if acceptance.mean() < 0.35 and settings.moves > 2:
+        return settings._replace(
+            moves=max(2, settings.moves // 4), rounds=min(MAX_ROUNDS, 2 * settings.rounds)
+        )
     ranks = positions.argsort(axis=0, kind="stable").argsort(axis=0) - (len(positions) - 1) / 2
     correlation = ((ranks[1:] * ranks[:-1]).sum(axis=0) / (ranks**2).sum(axis=0))[
         np.ptp(positions, axis=0) > 0
@@ -53,5 +57,5 @@ def _retune(pace: Pace, positions: NDArray, acceptance: NDArray) -> Pace:
     # The worst of many short series is high by chance, so discount it.
     worst = correlation.max(initial=0.0) - math.sqrt(math.log(1 + len(correlation)) / len(positions))
     if worst > 0.3 or acceptance.mean() < 0.2:
-        return pace._replace(rounds=min(MAX_ROUNDS, pace.rounds * (4 if worst > 0.55 else 2)))
-    return pace
+        return settings._replace(rounds=min(MAX_ROUNDS, settings.rounds * (4 if worst > 0.55 else 2)))
+    return settings

@@ -23,7 +23,7 @@ class Probe(NamedTuple):
 
 
 class Information(NamedTuple):
-    """The blocks that a `Frame` uses. The first lines are mixed, and some after them may be coupled."""
+    """The blocks that `Coordinates` uses. The first lines are mixed, and some after them may be coupled."""
 
     lines: NDArray  # (lines, axes, axes): within each line
     mixed: NDArray  # square, with ``axes`` elements for each mixed line

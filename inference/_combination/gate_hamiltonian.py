@@ -18,7 +18,7 @@ MAX_ENERGY_ERROR = 1000.0
 
 @compiled
 def advance(
-    frame: Vector,
+    packed: Vector,
     rows: Vector,
     position: Vector,
     scale: Vector,
@@ -30,7 +30,7 @@ def advance(
     """Move ``position`` in place, in units of ``scale``. Returns each draw's position, gradient and stats."""
     size = len(position)
     positions, gradients, stats = np.zeros((draws, size)), np.zeros((draws, size)), np.zeros((draws, 4))
-    value, momentum = log_density(position, frame, rows), np.zeros(size)
+    value, momentum = log_density(position, packed, rows), np.zeros(size)
     for draw in range(draws):
         step = step_size * (0.7 + 0.6 * rng.random())
         steps = min(int(length * (0.5 + rng.random()) / step + rng.random()), MAX_STEPS)
@@ -42,7 +42,7 @@ def advance(
             for i in range(size):
                 momentum[i] += step / 2 * scale[i] * proposed[1 + i]
                 proposal[i] += step * scale[i] * momentum[i]
-            proposed = log_density(proposal, frame, rows)
+            proposed = log_density(proposal, packed, rows)
             gain = energy + proposed[0]
             for i in range(size):
                 momentum[i] += step / 2 * scale[i] * proposed[1 + i]
