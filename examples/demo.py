@@ -21,5 +21,6 @@ print(f"accuracy {fit.score(X_test, y_test):.3f}, log loss {log_loss(y_test, fit
 plot = Path("output/trace.png")
 plot.parent.mkdir(exist_ok=True)
 az.style.use("arviz-variat")
-az.plot_trace(fit.trace_, var_names=["weights"], col_wrap=3).savefig(plot, dpi=70)
+size = {"figsize": (14, 6)}
+az.plot_trace(fit.trace_, var_names=["weights"], col_wrap=3, figure_kwargs=size).savefig(plot, dpi=70)
 print(f"\nTrace plot: {plot}")

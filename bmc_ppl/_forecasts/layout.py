@@ -71,6 +71,17 @@ class Layout:
             index=table.index,
         )
 
+    def read_predictions(self, predictions: Any) -> pd.DataFrame:
+        """What `long` gave, even after a trip through a CSV file, with its times and levels parsed."""
+        table = as_frame(predictions, "predictions").reset_index(drop=True)
+        needed = [*self.task, self.output_type_id, self.value]
+        if self.model_id in table or any(column not in table for column in needed):
+            raise ValueError(
+                f"`predictions` must be from the pool's `predict` or `backtest`, with the columns {needed} "
+                f"and no {self.model_id!r}, but has {list(table)}."
+            )
+        return self.keys(table).assign(**{name: numbers(table[name], "predictions") for name in needed[-2:]})
+
     def long(self, tasks: Any, rows: NDArray, levels: NDArray, quantiles: NDArray) -> Any:
         """The (rows, levels) quantiles beside those rows of ``tasks``, in a frame of its own kind."""
         frame = nw.maybe_reset_index(

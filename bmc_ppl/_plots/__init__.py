@@ -1,4 +1,7 @@
-"""Plots of `weights`, `predictions`, `forecasts` and `diagnostics`, drawn on ArviZ's figures by `panel`."""
+"""The public plots, in `weights`, `varying`, `band`, `calibration`, `forecasts` and `diagnostics`.
+
+`arguments` checks what they are given, and `panel` draws on ArviZ's figures, in any of its backends.
+"""
 
 import lazy_loader
 

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from arviz_plots import PlotCollection
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from bmc_ppl._forecasts import ForecastPool, as_frame
+from bmc_ppl._forecasts import ForecastPool
 
-from .panel import Panel, panels
+from .arguments import check_options, wrong_kind
+from .panel import BAND, LINE, OUTCOME, Panel, add_key, panels, percent
+from .varying import mean_and_interval, weight_curves
 
+KINDS = "a result of `combine_forecasts`"
 # A hub's outcomes go back years, and would leave the fans no room.
 EARLIER_OUTCOMES = 26
+TAILS, SHADE = (0.25, 0.1, 0.025), 0.22
 
 
 def plot_weights_over_time(
@@ -28,23 +31,18 @@ def plot_weights_over_time(
     top
         How many members get a panel.
     prob
-        Of the equal-tailed band.
+        Of the equal-tailed interval.
     backend
         ArviZ's plotting backend.
     """
-    _check(pool, top)
-    if not 0 < prob < 1:
-        raise ValueError(f"`prob` must be between 0 and 1, not {prob!r}.")
-    weights = pool.rounds["weights"]
-    heaviest = np.argsort(-weights.fillna(0).mean(("origin", "draw")).to_numpy())[:top]
-    figure, drawn = panels(len(heaviest), backend, sharex=True, sharey=True)
-    for panel, place in zip(drawn, heaviest, strict=True):
-        own = weights.isel(member=place).dropna("origin")
-        bounds = np.quantile(own, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
-        panel.band(own["origin"].to_numpy(), own.mean("draw").to_numpy(), *bounds)
-        panel.label(pool.layout.origin or "origin", "weight", own["member"].item())
-        _time_ticks(panel, weights["origin"].to_series())
-    return figure
+    if not isinstance(pool, ForecastPool):
+        raise wrong_kind(pool, KINDS)
+    check_options(top, prob)
+    weights = pool.rounds["weights"].transpose("draw", "origin", "member")
+    heaviest = np.argsort(-np.nan_to_num(weights).mean(axis=(0, 1)), kind="stable")[:top]
+    members, origins = weights.get_index("member")[heaviest], weights["origin"].to_numpy()
+    summary = mean_and_interval(weights.to_numpy()[..., heaviest], prob)
+    return weight_curves(members, origins, pool.layout.origin or "forecast origin", summary, prob, backend)
 
 
 def plot_forecasts(
@@ -73,36 +71,52 @@ def plot_forecasts(
     backend
         ArviZ's plotting backend.
     """
-    _check(pool, top)
+    if not isinstance(pool, ForecastPool):
+        raise wrong_kind(pool, KINDS)
+    check_options(top=top)
+    layout, table = pool.layout, _chosen(pool, predictions, where or {})
+    groups = table.groupby(layout.series or np.zeros(len(table)), dropna=False)
+    largest = sorted((rows for _, rows in groups), key=lambda rows: -rows[layout.value].abs().median())[:top]
+    fans = [_fans(rows, pool) for rows in largest]
+    titles = [_title(pd.concat(own), pool) for own in fans]
+    levels = np.unique(table[layout.output_type_id])
+    lows, highs = (np.abs(levels[:, None] - ends).argmin(axis=0) for ends in (TAILS, 1 - np.array(TAILS)))
+    bands = list(dict.fromkeys((low, high) for low, high in zip(lows, highs, strict=True) if low < high))
+    middle = np.abs(levels - 0.5).argmin()
+
+    figure, drawn = panels(titles, backend, columns=2, size=(5.0, 2.2))
+    for panel, title, own in zip(drawn, titles, fans, strict=True):
+        for fan in own:
+            wide = fan.pivot(index=layout.time, columns=layout.output_type_id, values=layout.value)
+            times, quantiles = wide.index.to_numpy(), wide.reindex(columns=levels).to_numpy()
+            for low, high in bands:
+                panel.band(times, quantiles[:, low], quantiles[:, high], alpha=SHADE)
+            panel.curve(times, quantiles[:, middle])
+        _draw_outcomes(panel, pd.concat(own), pool)
+        panel.label(layout.time, layout.value if panel.first else "", title)
+        panel.space_ticks(table[layout.time])
+    marks = {"median" if levels[middle] == 0.5 else f"{percent(levels[middle])} quantile": LINE}
+    for rank, (low, high) in enumerate(bands):  # A narrower band lies on top of the wider ones.
+        shade = 1 - (1 - SHADE) ** (len(bands) - rank)
+        marks[f"{percent(levels[high] - levels[low])} interval"] = BAND | {"alpha": shade}
+    marks |= {} if pool.observed is None else {"observed": OUTCOME}
+    add_key(figure, marks, columns=5 if len(drawn) > 1 else 3)
+    return figure
+
+
+def _chosen(pool: ForecastPool, predictions: Any, where: Mapping[str, Any]) -> pd.DataFrame:
+    """The forecasts to draw, with their times and levels parsed."""
     layout = pool.layout
-    if unknown := [column for column in where or {} if column not in layout.task]:
+    if unknown := [column for column in where if column not in layout.task]:
         raise ValueError(f"`where` names {unknown}, but the task's columns are {layout.task}.")
-    table = pool.backtest() if predictions is None else as_frame(predictions, "predictions")
-    table = table.reset_index(drop=True)
-    table = table.assign(**layout.keys(table)).dropna(subset=layout.time)
-    for column, values in (where or {}).items():
+    table = layout.read_predictions(pool.backtest() if predictions is None else predictions)
+    table = table.dropna(subset=layout.time)
+    for column, values in where.items():
         wanted = layout.keys(pd.DataFrame({column: np.atleast_1d(values)}))[column]
         table = table[table[column].isin(wanted)]
     if table.empty:
-        raise ValueError(f"No forecast has {dict(where or {})}.")
-    groups = table.groupby(layout.series or np.zeros(len(table)), dropna=False)
-    largest = sorted((rows for _, rows in groups), key=lambda rows: -rows[layout.value].abs().median())[:top]
-    figure, drawn = panels(len(largest), backend)
-    for panel, rows in zip(drawn, largest, strict=True):
-        for fan in _fans(rows, pool):
-            _draw_fan(panel, fan.pivot(index=layout.time, columns=layout.output_type_id, values=layout.value))
-        series = rows[layout.series].iloc[0]
-        if (seen := pool.observed) is not None:
-            if shared := [column for column in layout.series if column in seen]:
-                seen = seen.merge(rows[shared].iloc[:1])
-            earlier = seen[layout.time] < rows[layout.time].min()
-            seen = pd.concat([seen[earlier].sort_values(layout.time).tail(EARLIER_OUTCOMES), seen[~earlier]])
-            panel.scatter(seen[layout.time].to_numpy(), seen[layout.outcome].to_numpy(), color="B1", size=9)
-        panel.label(
-            layout.time, layout.value, ", ".join(f"{name}: {value}" for name, value in series.items())
-        )
-        _time_ticks(panel, rows[layout.time])
-    return figure
+        raise ValueError(f"No forecast has {dict(where)}.")
+    return table
 
 
 def _fans(rows: pd.DataFrame, pool: ForecastPool) -> list[pd.DataFrame]:
@@ -119,32 +133,18 @@ def _fans(rows: pd.DataFrame, pool: ForecastPool) -> list[pd.DataFrame]:
     return fans
 
 
-def _draw_fan(panel: Panel, quantiles: pd.DataFrame) -> None:
-    times, levels, values = quantiles.index.to_numpy(), quantiles.columns.to_numpy(), quantiles.to_numpy()
-
-    def nearest(level: float) -> int:
-        return int(np.abs(levels - level).argmin())
-
-    for low, high in {(nearest(tail), nearest(1 - tail)) for tail in (0.025, 0.1, 0.25)}:
-        if len(times) > 1:
-            panel.fill_between_y(times, values[:, low], values[:, high], color="C0", alpha=0.22)
-        else:
-            panel.line(times.repeat(2), values[0, [low, high]], color="C0", alpha=0.3, width=6)
-    panel.line(times, values[:, nearest(0.5)], color="C0")
+def _title(rows: pd.DataFrame, pool: ForecastPool) -> str:
+    """The series, and the horizon if only one is drawn."""
+    columns = [*pool.layout.series, *filter(None, [pool.layout.horizon])]
+    return ", ".join(f"{name}: {rows[name].iloc[0]}" for name in columns if rows[name].nunique() == 1)
 
 
-def _time_ticks(panel: Panel, times: pd.Series) -> None:
-    """Matplotlib hides the labels of a shared axis, and its labels of dates overlap on a small panel."""
-    if panel.backend != "matplotlib":
+def _draw_outcomes(panel: Panel, rows: pd.DataFrame, pool: ForecastPool) -> None:
+    layout, seen = pool.layout, pool.observed
+    if seen is None:
         return
-    panel.target.tick_params(labelbottom=True)
-    if times.dtype.kind == "M":
-        locator = AutoDateLocator(minticks=3, maxticks=7)
-        panel.target.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-
-
-def _check(pool: Any, top: int) -> None:
-    if not isinstance(pool, ForecastPool):
-        raise ValueError(f"`pool` must be a result of `combine_forecasts`, not a {type(pool).__name__}.")
-    if top < 1:
-        raise ValueError(f"`top` must be at least 1, not {top!r}.")
+    if shared := [column for column in layout.series if column in seen]:
+        seen = seen.merge(rows[shared].iloc[:1])
+    seen = seen.dropna(subset=layout.outcome).sort_values(layout.time).drop_duplicates(layout.time)
+    seen = seen.iloc[max((seen[layout.time] < rows[layout.time].min()).sum() - EARLIER_OUTCOMES, 0) :]
+    panel.scatter(seen[layout.time].to_numpy(), seen[layout.outcome].to_numpy(), color="B1", size=7)

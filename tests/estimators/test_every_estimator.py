@@ -130,7 +130,7 @@ def test_two_hundred_members_stay_readable_and_their_names_stay_text():
     shown = texts(bmc.plot_weights(blend))
     assert sum("undefined" in text for text in shown) == 25
     assert any(text.startswith("mean of 175 others") for text in shown)
-    assert "Worst mixing" in texts(bmc.plot_diagnostics(blend))
+    assert any(text.startswith("Worst mixing") for text in texts(bmc.plot_diagnostics(blend)))
 
 
 def test_importing_changes_no_global_state():

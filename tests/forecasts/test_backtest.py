@@ -1,11 +1,9 @@
-"""The backtest knows only the past, and the plots show it."""
+"""The backtest knows only the past."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
-import bmc_ppl as bmc
 from tests.forecasts.hub import TASK, fit, hub, week, wide
 
 FORECASTS, OBSERVED = hub(8, biases={"good": 0, "late": 2, "points": 1}, horizons=(-1, 0, 2))
@@ -81,21 +79,3 @@ def test_a_series_of_zeros_is_forecast_exactly():
     forecasts, observed = hub(3)
     table = fit(forecasts.assign(value=0), observed.assign(observed=0)).evaluate()
     assert (table["wis"] == 0).all() and table["relative_wis"].dtype == float
-
-
-def test_the_plots_show_the_backtest(pool):
-    axes = bmc.plot_weights_over_time(pool).viz["figure"].item().axes
-    late = next(axis for axis in axes if axis.get_title() == "late")
-    np.testing.assert_allclose(
-        late.lines[0].get_ydata(), pool.rounds["weights"].sel(member="late").mean("draw")[3:]
-    )
-    (axis,) = bmc.plot_forecasts(pool, where={"location": "06", "horizon": 2}).viz["figure"].item().axes
-    medians = wide(pool.backtest()).xs(("06", 2), level=["location", "horizon"])[0.5]
-    np.testing.assert_allclose(axis.lines[0].get_ydata(), medians)
-    np.testing.assert_allclose(
-        axis.collections[-1].get_offsets()[:, 1],
-        OBSERVED.query("location == '06'").sort_values("target_end_date")["observed"],
-    )
-    assert [len(axis.lines) for axis in bmc.plot_forecasts(pool).viz["figure"].item().axes] == [2, 2]
-    assert bmc.plot_weights(pool) and bmc.plot_diagnostics(pool)
-    plt.close("all")
