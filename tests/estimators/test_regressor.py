@@ -3,7 +3,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import stats
 from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -14,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bmc_ppl as bmc
 from bmc_ppl._members.kernel_ridge import KernelRidgeRegressor
+from bmc_ppl.inference._combination import PoolDraws
 from tests.fits import FEW, SEEDED
 
 CHEAP = [("ridge", Ridge()), ("tree", DecisionTreeRegressor(max_depth=2))]
@@ -38,24 +38,16 @@ def test_intervals_follow_noise_that_grows_with_the_mean():
 
 @pytest.mark.parametrize("method", ["bmc", "bma", "equal"])
 @pytest.mark.parametrize("noise", ["normal", "student"])
-def test_intervals_are_quantiles_of_the_predictive_mixture(method, noise):
+def test_intervals_are_the_pools_quantiles_in_the_trace(method, noise):
     y = MEAN[:60] + 0.3 * np.random.default_rng(1).standard_t(3, 60)
-    options = {
-        "method": method,
-        "noise": noise,
-        "noise_trend": 0.0,
-        "cv": TimeSeriesSplit(3),
-        "random_state": 0,
-    }
-    fit = bmc.BMCRegressor(CHEAP, **options).fit(X[:60], y)
-    posterior, means = fit.trace_.posterior, fit.predict_draws(X[-5:]).values
-    assert posterior.attrs["inference_library"] == "bmc_ppl"
-    noises = fit.noise_trace_.posterior
-    nu = np.resize(noises["noise_nu"], (4, 1000, 1)) if noise == "student" else 1e9
-    predictive = stats.t(nu, means, np.resize(noises["noise_sigma"], (4, 1000, 1)) * nu / (nu + 1))
-    for end, share in zip(fit.predict_interval(X[-5:]).T, (0.05, 0.95), strict=True):
-        np.testing.assert_allclose(predictive.cdf(end).mean((0, 1)), share, atol=0.004)
-    np.testing.assert_allclose(fit.predict(X[-5:]), means.mean((0, 1)))
+    fit = bmc.BMCRegressor(CHEAP, method=method, noise=noise, cv=TimeSeriesSplit(3), **SEEDED).fit(X[:60], y)
+    assert fit.trace_.posterior.attrs["inference_library"] == "bmc_ppl"
+    mean, levels = fit.predict(X[-5:]), fit.trace_.constant_data["distribution_levels"].values
+    draws = PoolDraws.from_trace(fit.trace_, "distribution", "quantiles")
+    pooled = draws.predict_mean(fit.conditionals_.quantiles(X[-5:], mean, levels))
+    np.testing.assert_allclose(fit.predict_quantiles(X[-5:], levels), pooled)
+    np.testing.assert_allclose(fit.predict_interval(X[-5:], 0.8), pooled[:, [1, -2]])
+    np.testing.assert_allclose(mean, fit.predict_draws(X[-5:]).mean(("chain", "draw")))
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1.0, 0.0), (1e-9, 0.0), (1.0, 1e9), (0.0, 5.0)])
@@ -111,7 +103,7 @@ def test_loo_reads_a_fit_with_unpredicted_rows_and_splitters_load(tmp_path):
         bmc.save(fit, tmp_path / "fit")
         loaded = bmc.load(tmp_path / "fit")
     pm.compute_log_likelihood(loaded.trace_, model=loaded.model_, compile_kwargs={"mode": "FAST_COMPILE"})
-    assert np.isfinite(az.loo(loaded.trace_).elpd)
+    assert np.isfinite(az.loo(loaded.trace_, var_name="weights_observed").elpd)
 
 
 def test_averaging_gives_intervals_when_a_member_is_never_drawn():
@@ -139,9 +131,7 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
         (f"{c}", FrozenEstimator(DummyRegressor(strategy="constant", constant=c).fit(table, y)))
         for c in (-2, 2)
     ]
-    fit = bmc.BMCRegressor(members, noise_trend=0.0, random_state=0, **options).fit(
-        table, y + 0.3 * X[:100, 1]
-    )
+    fit = bmc.BMCRegressor(members, random_state=0, **options).fit(table, y + 0.3 * X[:100, 1])
     assert set(fit.monitored_) == {"weights", "weights_sigma", "weights_slope", "weights_side_scale"}
     left, right, unseen = fit.predict(new)
     assert (left, right) == pytest.approx((-1, 1), abs=0.15) and abs(unseen) < 0.7
@@ -168,7 +158,6 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
         ({"slope_scale": 0.3, "method": "bma"}, "`slope_scale=0.3` is not used"),
         ({"slope_scale": 0.3, "noise": "student"}, "`slope_scale=0.3` is not used"),
         ({"concentration": 2, "method": "equal"}, "`concentration=2` is not used"),
-        ({"noise_trend": -1}, "`noise_trend`"),
         ({"varying": ["age"]}, "'age', which is not a column"),
         ({"varying": [0], "method": "bma"}, "`varying` needs"),
         ({"members": [("logistic", LogisticRegression())]}, "'logistic'.*must be a regressor"),
