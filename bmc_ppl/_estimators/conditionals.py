@@ -9,21 +9,22 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from .extrapolation import Extrapolation
 from .forest_inputs import ForestInputs, rank_knots, ranks
-from .quantile_forest import Sample, forest_quantiles, grow, sample_quantiles
+from .quantile_forest import QuantileForest, Sample, sample_quantiles
 
-# Whether each forest holds residuals or outcomes, and the fewest rows that it grows a leaf on.
-FORESTS = {
-    "broad_residuals": (True, 20),
-    "local_residuals": (True, 3),
-    "broad_outcomes": (False, 10),
-    "local_outcomes": (False, 3),
-}
-NAMES = ["all_residuals", *FORESTS]
-SCORED_LEVELS = np.array([0.025, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.975])
-MOST_ROWS = 10_000
+NAMES = ["scaled_residuals", "local_residuals", "broad_outcomes", "local_outcomes"]
+SCORED_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+# The forests hold at most this many rows, and the pool's weights are learnt from at most this many of those.
+MOST_ROWS, MOST_SCORED_ROWS = 10_000, 2000
+TREES, SIZE_TREES, COLUMNS_TRIED = 32, 20, 16
+LOCAL_ROWS, BROAD_ROWS = 3, 20
+# A row's scale is the mean of these quantiles of its neighbours' absolute residuals.
+SIZE_LEVELS = np.array([0.3, 0.5, 0.7, 0.85])
+# Added to every scale, as a share of the mean absolute residual, so that none is 0.
+LEAST_SCALE = 0.02
 # Zero is a bound if this many outcomes are 0, or would have been negative under noise that ignored it.
 ROWS_AT_BOUND = 3
 
@@ -44,7 +45,10 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditionals:
-    """The quantiles of all the held-out residuals, and of four forests of similar rows.
+    """Four estimates of a row's quantiles, from forests on the inputs and the combined prediction.
+
+    ``sizes`` gives each row a scale, and ``scaled`` has the training rows' residuals over their scales.
+    ``residuals`` and ``outcomes`` give the distribution among similar rows, whatever its shape.
 
     An outcome that was never negative has a ``floor`` of 0. It is lifted for a row beyond the data whose
     trend falls below ``floor_holds_above``, which is minus infinity if the outcome presses against zero.
@@ -52,7 +56,11 @@ class Conditionals:
 
     inputs: ForestInputs
     knots: list[NDArray[np.float64]]
-    forests: dict[str, dict[str, NDArray]]
+    sizes: QuantileForest
+    scaled: NDArray[np.float64]
+    counts: NDArray[np.float64]
+    residuals: QuantileForest
+    outcomes: QuantileForest
     extrapolation: Extrapolation
     mean_range: tuple[float, float]
     floor: float
@@ -61,61 +69,83 @@ class Conditionals:
     @classmethod
     def fit(cls, rows: HeldOut, rng: np.random.Generator) -> tuple[Self, xr.DataArray]:
         """Also their (row, conditional, level) quantiles for training rows, each without its own unit."""
-        used = np.flatnonzero(np.isfinite(rows.mean) & (rows.counts > 0))
-        if len(used) > MOST_ROWS:
-            used = np.sort(rng.choice(used, MOST_ROWS, replace=False))
-        y, mean, counts = rows.y[used], rows.mean[used], rows.counts[used]
-        residuals, units = y - mean, pd.factorize(rows.units[used])[0]
-        inputs = ForestInputs.fit(rows.features[used], rows.categorical, mean, rankdata(np.abs(residuals)))
-        whole = inputs.table(rows.features[rows.counts > 0])
-        ends = np.nan_to_num([np.fmin.reduce(whole), np.fmax.reduce(whole)])
-        table = inputs.table(rows.features[used])
+        used = _at_most(MOST_ROWS, np.flatnonzero(np.isfinite(rows.mean) & (rows.counts > 0)), rng)
+        features, y, mean, counts = rows.features[used], rows.y[used], rows.mean[used], rows.counts[used]
+        residuals, units = y - mean, pd.factorize(rows.units[used], use_na_sentinel=False)[0]
+        size_ranks = rankdata(np.abs(residuals))
+        inputs = ForestInputs.fit(features, rows.categorical, mean, size_ranks)
+        table = inputs.table(features)
         knots = rank_knots(np.column_stack([table, mean]))
-        ranked, forests, left_out = ranks(np.column_stack([table, mean]), knots), {}, {}
-        for name, (of_residuals, leaf) in FORESTS.items():
-            sample = Sample(residuals if of_residuals else y, counts, units)
-            forests[name], unseen = grow(ranked, _location_and_width(sample.values), sample, leaf, rng)
-            left_out[name] = (unseen, units)
+        ranked = ranks(np.column_stack([table, mean]), knots)
+
+        # Random cuts would blur an edge between quiet and noisy rows, so the scales' trees seek the best.
+        tried = min(COLUMNS_TRIED, ranked.shape[1])
+        sharp = DecisionTreeRegressor(min_samples_leaf=max(15, len(y) // 100), max_features=tried)
+        smooth = ExtraTreeRegressor(min_samples_leaf=LOCAL_ROWS, max_features=tried)
+        sizes = QuantileForest.grow(
+            sharp, ranked, size_ranks, Sample(np.abs(residuals), counts, units), SIZE_TREES, rng
+        )
+        of_residuals, of_outcomes = (
+            QuantileForest.grow(smooth, ranked, _location_and_width(x), Sample(x, counts, units), TREES, rng)
+            for x in (residuals, y)
+        )
 
         tamed = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
+        whole = inputs.table(rows.features[rows.counts > 0])
+        ends = np.nan_to_num([np.fmin.reduce(whole), np.fmax.reduce(whole)])
         fitted = cls(
             inputs,
             knots,
-            forests,
+            sizes,
+            residuals / _scales(sizes, ranked, units),
+            counts,
+            of_residuals,
+            of_outcomes,
             Extrapolation.fit(table, ends, mean + tamed, mean, counts),
             (float(mean.min()), float(mean.max())),
             0.0 if rows.y[rows.counts > 0].min() >= 0 else -np.inf,
             -np.inf if _presses_on_zero(y, mean) else float(mean.min() - 2 * tamed.std()),
         )
-        coords = {"conditional": NAMES, "level": SCORED_LEVELS, "observed": ("row", y)}
-        quantiles = fitted.quantiles(rows.features[used], mean, SCORED_LEVELS, left_out)
-        scored = xr.DataArray(quantiles, coords, ("row", "conditional", "level"))
-        return fitted, scored if (counts == 1).all() else scored.assign_coords(row_weight=("row", counts))
+        at = _at_most(MOST_SCORED_ROWS, np.arange(len(y)), rng)
+        quantiles = fitted.quantiles(features[at], mean[at], SCORED_LEVELS, units[at])
+        scored = xr.DataArray(quantiles, {"observed": ("row", y[at])}, ("row", "conditional", "level"))
+        return fitted, scored if (counts == 1).all() else scored.assign_coords(row_weight=("row", counts[at]))
 
     def quantiles(
-        self, features: Any, mean: NDArray, levels: NDArray, left_out: dict[str, Any] | None = None
+        self, features: Any, mean: NDArray, levels: NDArray, own: NDArray | None = None
     ) -> NDArray[np.float64]:
-        """Shaped (rows, conditionals, levels). ``levels`` increase and hold 0.5."""
+        """Shaped (rows, conditionals, levels). ``levels`` and ``own`` are as in `QuantileForest`."""
         table = self.inputs.table(features)
         ranked = ranks(np.column_stack([table, mean]), self.knots)
-        residuals = Sample(*(self.forests["broad_residuals"][field] for field in Sample._fields))
-        each = [mean[:, None] + sample_quantiles(residuals, levels)]
+        shape = sample_quantiles(self.scaled, self.counts, levels)
         # A forest of outcomes is flat beyond the predictions that it saw, so there it moves with them.
-        excess = mean - np.clip(mean, *self.mean_range)
-        for name, (of_residuals, _) in FORESTS.items():
-            found = forest_quantiles(self.forests[name], ranked, levels, left_out[name] if left_out else None)
-            each.append(found + (mean if of_residuals else excess)[:, None])
-        quantiles = np.stack(each, axis=1)
+        excess = (mean - np.clip(mean, *self.mean_range))[:, None]
+        broad = excess + self.outcomes.quantiles(ranked, levels, own, BROAD_ROWS)
+        each = [
+            mean[:, None] + _scales(self.sizes, ranked, own)[:, None] * shape,
+            mean[:, None] + self.residuals.quantiles(ranked, levels, own),
+            broad,
+            excess + self.outcomes.quantiles(ranked, levels, own),
+        ]
 
         error = self.extrapolation.error(table, mean)
         falls = np.minimum(mean, self.extrapolation.trend(table)) < self.floor_holds_above
         floor = np.where((error > 0) & falls, -np.inf, self.floor)[:, None, None]
-        # Residuals smear a mass at zero, so they all take it from a forest of outcomes.
-        quantiles = np.where(quantiles[:, [NAMES.index("broad_outcomes")]] <= floor, floor, quantiles)
+        # Residuals smear a mass at zero, so all four take it from the outcomes.
+        quantiles = np.where(broad[:, None] <= floor, floor, np.maximum(np.stack(each, axis=1), floor))
         far, added = quantiles[error > 0], error[error > 0, None, None] * ndtri(levels)
         median = far[..., levels == 0.5]
         quantiles[error > 0] = median + np.sign(added) * np.hypot(far - median, added)
         return np.maximum(quantiles, floor)
+
+
+def _at_most(count: int, rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
+    return np.sort(rng.choice(rows, count, replace=False)) if len(rows) > count else rows
+
+
+def _scales(sizes: QuantileForest, ranked: NDArray, own: NDArray | None) -> NDArray[np.float64]:
+    least = LEAST_SCALE * sizes.values.mean() + np.finfo(float).tiny
+    return sizes.quantiles(ranked, SIZE_LEVELS, own).mean(axis=1) + least
 
 
 def _location_and_width(values: NDArray) -> NDArray[np.float64]:

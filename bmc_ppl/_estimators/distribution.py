@@ -29,6 +29,7 @@ def add_pool(quantiles: Any, y: Any = None, row_weights: Any = None) -> None:
         y,
         levels=SCORED_LEVELS,
         members=NAMES,
+        concentration=0.5,
         row_weights=row_weights,
         spread_scale=0,
         dims="conditional",
@@ -42,12 +43,21 @@ def add_pool_of(trace: xr.DataTree) -> None:
     add_pool(data[f"{NAME}_quantiles"], y, data.get(f"{NAME}_row_weights"))
 
 
-def sample_pool(scored: xr.DataArray, beside: xr.DataTree, **options: Any) -> xr.DataTree:
+def sample_pool(
+    scored: xr.DataArray, beside: xr.DataTree, rng: np.random.Generator, cores: int | None = None
+) -> xr.DataTree:
     """With as many chains and draws as the trace ``beside``."""
     sizes = beside["posterior"].sizes
     with pm.Model(model=None):
         add_pool(scored.to_numpy(), scored["observed"].to_numpy(), scored.coords.get("row_weight"))
-        return inference.sample(draws=sizes["draw"], chains=sizes["chain"], progressbar=False, **options)
+        return inference.sample(
+            draws=sizes["draw"],
+            chains=sizes["chain"],
+            cores=cores,
+            random_seed=rng,
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
 
 
 def join(trace: xr.DataTree, pool: xr.DataTree) -> xr.DataTree:

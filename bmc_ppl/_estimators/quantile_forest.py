@@ -1,16 +1,18 @@
-"""A quantile regression forest (Meinshausen 2006) of extremely randomised trees, kept as plain arrays."""
+"""A quantile regression forest (Meinshausen 2006), kept as small plain arrays.
 
-from typing import NamedTuple
+scikit-learn grows the trees. Reading them here lets a training row leave out its whole group, and lets one
+forest answer from neighbourhoods of several sizes.
+"""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
-
-TREES = 48
-SHARE_GROWN_ON = 0.5
+from sklearn.tree import DecisionTreeRegressor
 
 
 class Sample(NamedTuple):
@@ -21,64 +23,83 @@ class Sample(NamedTuple):
     units: NDArray[np.intp]
 
 
-def grow(
-    inputs: NDArray[np.float32], targets: NDArray, sample: Sample, leaf: int, rng: np.random.Generator
-) -> tuple[dict[str, NDArray], NDArray[np.bool_]]:
-    """A forest that splits on (rows, outputs) ``targets``, and the (rows, trees) that it did not grow on.
+@dataclass(frozen=True)
+class QuantileForest:
+    """The nodes of all trees, each tree's depth first from its entry in ``roots``, and a sorted `Sample`.
 
-    Each tree grows on half of the units. Its leaves then hold all the rows, in the order of their values.
+    A leaf has a negative entry in ``columns``. A node's left child is the next node, and its ``right`` one is
+    counted from the root. ``rows`` has each tree's rows leaf by leaf, and ``starts`` each node's first there.
+    ``unseen`` is (units, trees): True where the tree did not grow on the unit.
     """
-    count = sample.units.max() + 1
-    lots = rng.permuted(np.tile(np.arange(count), (TREES, 1)), axis=1)
-    grown_on = (lots < SHARE_GROWN_ON * count)[:, sample.units]
-    learner = ExtraTreeRegressor(
-        min_samples_leaf=leaf, random_state=np.random.RandomState(rng.integers(2**31))
-    )
-    with config_context(skip_parameter_validation=True):
-        trees = [
-            learner.fit(inputs[rows], targets[rows], sample.counts[rows], check_input=False).tree_
-            for rows in grown_on
-        ]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees)])
-    order = np.argsort(sample.values, kind="stable")
-    leaves = np.concatenate(
-        [tree.apply(inputs[order]) + root for tree, root in zip(trees, roots, strict=False)]
-    )
-    forest = {
-        "roots": roots[:-1],
-        # A node's left child is the next node, and a leaf has a negative column.
-        "columns": np.concatenate([tree.feature for tree in trees]).astype(np.int8),
-        # Inputs are whole numbers, so rounding down changes no comparison.
-        "thresholds": np.floor(np.concatenate([tree.threshold for tree in trees])).astype(np.int16),
-        "right": np.concatenate([tree.children_right for tree in trees]).astype(np.int16),
-        "starts": np.append(0, np.bincount(leaves, minlength=roots[-1]).cumsum()).astype(np.int32),
-        "rows": (np.argsort(leaves, kind="stable") % len(order)).astype(np.uint16),
-        **{name: values[order] for name, values in sample._asdict().items()},
-    }
-    return forest, np.ascontiguousarray(~grown_on.T)
+
+    roots: NDArray[np.intp]
+    columns: NDArray[np.int8]
+    thresholds: NDArray[np.int16]
+    right: NDArray[np.int16]
+    starts: NDArray[np.int32]
+    rows: NDArray[np.uint16]
+    values: NDArray[np.float64]
+    counts: NDArray[np.float64]
+    units: NDArray[np.intp]
+    unseen: NDArray[np.bool_]
+
+    @classmethod
+    def grow(
+        cls,
+        learner: DecisionTreeRegressor,
+        inputs: NDArray[np.float32],
+        targets: NDArray,
+        sample: Sample,
+        trees: int,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Each tree splits on the ``targets`` of half of the units. Its leaves then hold all the rows.
+
+        ``inputs`` are whole numbers. The arrays' types allow 127 columns and 16,000 rows.
+        """
+        count = sample.units.max() + 1
+        unseen = rng.permuted(np.tile(np.arange(count), (trees, 1)), axis=1) >= count / 2
+        learner.set_params(random_state=np.random.RandomState(rng.integers(2**31)))
+        with config_context(skip_parameter_validation=True):
+            grown = [
+                learner.fit(inputs[rows], targets[rows], sample.counts[rows], check_input=False).tree_
+                for rows in ~unseen[:, sample.units]
+            ]
+        *roots, nodes = np.cumsum([0, *(tree.node_count for tree in grown)])
+        order = np.argsort(sample.values, kind="stable")
+        inputs = inputs[order]
+        leaves = np.concatenate([tree.apply(inputs) + root for tree, root in zip(grown, roots, strict=True)])
+        return cls(
+            np.array(roots),
+            np.concatenate([tree.feature for tree in grown]).astype(np.int8),
+            np.floor(np.concatenate([tree.threshold for tree in grown])).astype(np.int16),
+            np.concatenate([tree.children_right for tree in grown]).astype(np.int16),
+            np.append(0, np.bincount(leaves, minlength=nodes).cumsum()).astype(np.int32),
+            (np.argsort(leaves, kind="stable") % len(order)).astype(np.uint16),
+            sample.values[order],
+            sample.counts[order],
+            sample.units[order],
+            np.ascontiguousarray(unseen.T),
+        )
+
+    def quantiles(
+        self, inputs: NDArray[np.float32], levels: NDArray, own: NDArray | None = None, least: int = 0
+    ) -> NDArray[np.float64]:
+        """(rows, levels) quantiles of the values that share a row's leaves. ``levels`` increase and hold 0.5.
+
+        A training row ignores its ``own`` unit, and the trees that grew on it. A row stops above any node of
+        fewer than ``least`` rows.
+        """
+        own = np.full(len(inputs), -1) if own is None else own
+        arrays = [inputs, own, levels, *(getattr(self, field.name) for field in fields(self))]
+        found = _read_leaves(least, *(np.require(array, requirements=["C", "W"]) for array in arrays))
+        return _beyond_sample(*found, levels)
 
 
-def forest_quantiles(
-    forest: dict[str, NDArray],
-    inputs: NDArray[np.float32],
-    levels: NDArray,
-    left_out: tuple[NDArray[np.bool_], NDArray[np.intp]] | None = None,
-) -> NDArray[np.float64]:
-    """(rows, levels) quantiles of the values that share a row's leaves. ``levels`` increase and hold 0.5.
-
-    For training rows, ``left_out`` has the (rows, trees) to ask, and each row's own unit, which is ignored.
-    """
-    asked, own = left_out or (np.ones((len(inputs), len(forest["roots"])), bool), np.full(len(inputs), -1))
-    names = ("roots", "columns", "thresholds", "right", "starts", "rows", *Sample._fields)
-    arrays = (inputs, asked, own, levels, *(forest[name] for name in names))
-    return _beyond_sample(*_read_leaves(*(np.require(x, requirements=["C", "W"]) for x in arrays)), levels)
-
-
-def sample_quantiles(sample: Sample, levels: NDArray) -> NDArray[np.float64]:
+def sample_quantiles(values: NDArray, counts: NDArray, levels: NDArray) -> NDArray[np.float64]:
     """The (levels,) quantiles of a whole sample, by the forest's rule."""
-    order = np.argsort(sample.values, kind="stable")
-    quantiles = np.empty((1, len(levels)))
-    size = _read_quantiles(sample.values[order], sample.counts[order], np.array(levels), quantiles[0])
+    order, quantiles = np.argsort(values, kind="stable"), np.empty((1, len(levels)))
+    size = _read_quantiles(values[order], counts[order], np.array(levels), quantiles[0])
     return _beyond_sample(quantiles, np.array([size]), levels)[0]
 
 
@@ -90,8 +111,8 @@ def _beyond_sample(quantiles: NDArray, sizes: NDArray, levels: NDArray) -> NDArr
 
 @njit(nogil=True, cache=True)
 def _read_leaves(
+    least: int,
     inputs: NDArray,
-    asked: NDArray,
     own: NDArray,
     levels: NDArray,
     roots: NDArray,
@@ -103,27 +124,34 @@ def _read_leaves(
     values: NDArray,
     counts: NDArray,
     units: NDArray,
+    unseen: NDArray,
 ) -> tuple[NDArray, NDArray]:
     quantiles, sizes = np.empty((len(inputs), len(levels))), np.empty(len(inputs))
     shares, near, weights = np.zeros(len(values)), np.empty(len(values)), np.empty(len(values))
     for row in range(len(inputs)):
+        unit = own[row]
         for tree in range(len(roots)):
-            if not asked[row, tree]:
+            if unit >= 0 and not unseen[unit, tree]:
                 continue
-            node = roots[tree]
+            node, start, stop = roots[tree], tree * len(values), (tree + 1) * len(values)
             while columns[node] >= 0:
+                other = roots[tree] + right[node]
                 below = inputs[row, columns[node]] <= thresholds[node]
-                node = node + 1 if below else roots[tree] + right[node]
+                first, last = (start, starts[other]) if below else (starts[other], stop)
+                if last - first < least:
+                    break
+                node, start, stop = node + 1 if below else other, first, last
             total = 0.0
-            for at in range(starts[node], starts[node + 1]):
-                total += counts[rows[at]] * (units[rows[at]] != own[row])
-            for at in range(starts[node], starts[node + 1]):
-                shares[rows[at]] += (units[rows[at]] != own[row]) / total
+            for at in rows[start:stop]:
+                total += counts[at] * (units[at] != unit)
+            share = 1 / total
+            for at in rows[start:stop]:
+                shares[at] += share * (units[at] != unit)
         found = 0
-        for other in range(len(values)):
-            near[found], weights[found] = values[other], shares[other] * counts[other]
-            found += shares[other] > 0
-            shares[other] = 0.0
+        for at in range(len(values)):
+            if shares[at] > 0:
+                near[found], weights[found], shares[at] = values[at], shares[at] * counts[at], 0.0
+                found += 1
         if found:
             sizes[row] = _read_quantiles(near[:found], weights[:found], levels, quantiles[row])
         else:
@@ -145,7 +173,7 @@ def _read_quantiles(values: NDArray, weights: NDArray, levels: NDArray, quantile
     size = total * total / squares
     at, middle = 0, weights[0] / 2
     for place in range(len(levels)):
-        wanted = total * (levels[place] * (size + 1) - 0.5) / size
+        wanted = total * (min(max(levels[place] * (size + 1), 1), size) - 0.5) / size
         while at + 1 < len(values) and middle + (weights[at] + weights[at + 1]) / 2 <= wanted:
             middle += (weights[at] + weights[at + 1]) / 2
             at += 1

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from bmc_ppl import models
+from bmc_ppl import inference, models
 from bmc_ppl._members import Member, Training, default_regressors
 from bmc_ppl._tables import MAX_DRAWN_VALUES, TableForms, read_target, read_weights, row_labels
 from bmc_ppl.inference._combination import PoolDraws
@@ -117,8 +117,11 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             self.method_, self.pool_ = self.method, self.noise
             # Student-t noise would rather fit tied outcomes exactly, with a slope of 0, than fit the rest.
             self.slope_scale_ = self.slope_scale if self.noise == "normal" else 0.0
-            self._keep(self._sample(seed))
-            self._add_distribution(training, seed)
+            # The distribution is around the weights' posterior mean, so it is sampled second.
+            options = self._sample_options(seed)
+            self._keep(inference.sample(self.model_, **options | {"compute_convergence_checks": False}))
+            self._add_distribution(training, np.random.default_rng([seed, 1]), options.get("cores"))
+            self._checked(self.trace_, options.get("compute_convergence_checks", True))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -182,17 +185,15 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         values[far] = self._for_pool(np.concatenate(list(self.committee_.predict_in_chunks(rows))))
         return scored.copy(data=values)
 
-    def _add_distribution(self, training: Training, seed: int) -> None:
+    def _add_distribution(self, training: Training, rng: np.random.Generator, cores: int | None) -> None:
         """Set ``conditionals_``, and extend ``model_`` and ``trace_`` by their pool."""
-        rows, rng = self._held_out_rows(), np.random.default_rng([seed, 1])
+        rows = self._held_out_rows()
         if self.schema_.columns:
             rows = rows._replace(features=training.rows.features, categorical=self.schema_.categorical)
         if (units := training.copies if training.groups is None else training.groups) is not None:
             rows = rows._replace(units=np.asarray(units))
         self.conditionals_, scored = Conditionals.fit(rows, rng)
-        given = self._sample_options(seed)
-        options = {key: given[key] for key in ("cores", "compute_convergence_checks") if key in given}
-        self.trace_ = join(self.trace_, sample_pool(scored, self.trace_, random_seed=rng, **options))
+        self.trace_ = join(self.trace_, sample_pool(scored, self.trace_, rng, cores))
         del self.model_
 
     def _held_out_rows(self) -> HeldOut:
@@ -216,17 +217,16 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         """A file of version 1 or 2 has no pool of quantiles, and gets one from its held-out rows."""
         if hasattr(self, "conditionals_"):
             return Distribution(self.conditionals_, self.trace_["posterior"][NAME].to_numpy())
-        conditionals, scored = Conditionals.fit(self._held_out_rows(), np.random.default_rng(0))
-        trace = sample_pool(scored, self.trace_, random_seed=0, compute_convergence_checks=False)
-        return Distribution(conditionals, trace["posterior"][NAME].to_numpy())
+        rng = np.random.default_rng(0)
+        conditionals, scored = Conditionals.fit(self._held_out_rows(), rng)
+        return Distribution(conditionals, sample_pool(scored, self.trace_, rng)["posterior"][NAME].to_numpy())
 
     def _features(self, X: Any) -> Any:
-        rows = self._new_rows(X)
-        return (
-            rows.features
-            if len(self._interval_pools.conditionals.inputs.columns)
-            else np.empty((len(rows), 0))
-        )
+        rows, columns = self._new_rows(X), self._interval_pools.conditionals.inputs.columns
+        return rows.features if len(columns) else np.empty((len(rows), 0))
+
+    def _monitored(self, posterior: xr.Dataset) -> xr.Dataset:
+        return posterior[[*super()._monitored(posterior), *({NAME} & set(posterior))]]
 
     def _build_model(self) -> pm.Model:
         scored = _rounded(self.scored_)

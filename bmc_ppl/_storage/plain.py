@@ -51,6 +51,7 @@ OWN_CLASSES = {
     "KernelRidgeClassifier": "bmc_ppl._members.kernel_ridge:KernelRidgeClassifier",
     "KernelRidgeRegressor": "bmc_ppl._members.kernel_ridge:KernelRidgeRegressor",
     "ObliviousBoosting": "bmc_ppl._members.boosting:ObliviousBoosting",
+    "QuantileForest": "bmc_ppl._estimators.quantile_forest:QuantileForest",
     "Schema": "bmc_ppl._tables.table:Schema",
     "Summary": "bmc_ppl.inference._bcmac.summary:Summary",
     "Tiling": "bmc_ppl.models._bcmac.tiling:Tiling",

@@ -46,7 +46,7 @@ def test_intervals_are_the_pools_quantiles_in_the_trace(method, noise):
     draws = PoolDraws.from_trace(fit.trace_, "distribution", "quantiles")
     pooled = draws.predict_mean(fit.conditionals_.quantiles(X[-5:], mean, levels))
     np.testing.assert_allclose(fit.predict_quantiles(X[-5:], levels), pooled)
-    np.testing.assert_allclose(fit.predict_interval(X[-5:], 0.8), pooled[:, [1, -2]])
+    np.testing.assert_allclose(fit.predict_interval(X[-5:], 0.5), pooled[:, [1, -2]])
     np.testing.assert_allclose(mean, fit.predict_draws(X[-5:]).mean(("chain", "draw")))
 
 
@@ -132,7 +132,13 @@ def test_weights_vary_with_a_column_in_both_estimators(tmp_path):
         for c in (-2, 2)
     ]
     fit = bmc.BMCRegressor(members, random_state=0, **options).fit(table, y + 0.3 * X[:100, 1])
-    assert set(fit.monitored_) == {"weights", "weights_sigma", "weights_slope", "weights_side_scale"}
+    assert set(fit.monitored_) == {
+        "distribution",
+        "weights",
+        "weights_sigma",
+        "weights_slope",
+        "weights_side_scale",
+    }
     left, right, unseen = fit.predict(new)
     assert (left, right) == pytest.approx((-1, 1), abs=0.15) and abs(unseen) < 0.7
     np.testing.assert_allclose(fit.predict_summary(new)["mean"], [left, right, unseen], atol=0.05)

@@ -33,13 +33,13 @@ SHARP = ["weights", "weights_sharpness"]
             (bmc.BMCClassifier(BAYES, method=m), Y > 0, ["weights"])
             for m in ("bma", "grid", "adaptive", "equal")
         ),
-        (bmc.BMCRegressor(RIDGES), Y, ["weights", "weights_sigma", "weights_slope"]),
+        (bmc.BMCRegressor(RIDGES), Y, ["distribution", "weights", "weights_sigma", "weights_slope"]),
         (
             bmc.BMCRegressor(RIDGES, method="bma", noise="student"),
             Y,
-            ["weights", "weights_nu", "weights_sigma"],
+            ["distribution", "weights", "weights_nu", "weights_sigma"],
         ),
-        (bmc.BMCRegressor(MANY), Y, ["weights_largest", "weights_sigma", "weights_slope"]),
+        (bmc.BMCRegressor(MANY), Y, ["distribution", "weights_largest", "weights_sigma", "weights_slope"]),
     ],
 )
 def test_the_weights_and_the_pools_parameters_are_monitored(estimator, y, expected):
