@@ -19,7 +19,7 @@ FOLDS = 10
 def parser(description: str) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=description)
     options.add_argument(
-        "folder", type=Path, help="ARFF files, with the class last (see docs/paper-methods.md)"
+        "folder", type=Path, help="ARFF files, with the class last (see docs/benchmarks/paper-methods.md)"
     )
     options.add_argument("--skip", nargs="*", default=["letter"], help="sets to leave out (default: letter)")
     options.add_argument("--jobs", type=int, default=-1, help="processes (default: one a core)")
@@ -28,7 +28,7 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 def arff_files(folder: Path, skip: list[str]) -> list[Path]:
     if not (paths := [path for path in sorted(folder.glob("*.arff")) if path.stem not in skip]):
-        raise SystemExit(f"No ARFF files in {folder}. docs/paper-methods.md says where to get them.")
+        raise SystemExit(f"No ARFF files in {folder}. docs/benchmarks/paper-methods.md says where to get them.")
     return paths
 
 

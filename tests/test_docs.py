@@ -1,9 +1,10 @@
-"""The examples in the README and the manual run."""
+"""The examples in the README and the manual run. Those fenced as ``py``, and not ``python``, are left out."""
 
 import doctest
 import inspect
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=title)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "docs" / "penguins.csv", tmp_path)
     names = {}
     exec("\n".join(examples(page)), names)
     assert {"bmc", "inference", "models"} & set(names)
