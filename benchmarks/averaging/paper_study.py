@@ -44,9 +44,9 @@ def fold_predictions(X: pd.DataFrame, y: np.ndarray, X_new: pd.DataFrame, seed: 
     learners = {
         "one tree": paper_tree(seed),
         "boosting": AdaBoostClassifier(boosted, n_estimators=10, random_state=seed),
-        "BMA": ensemble(trees, method="bma"),
-        "grid BMC": ensemble(trees, method="grid"),
-        "adaptive BMC": ensemble(trees, method="adaptive"),
+        "BMA": ensemble(trees, method="bma", score_on="training"),
+        "grid BMC": ensemble(trees, method="grid", score_on="training"),
+        "adaptive BMC": ensemble(trees, method="adaptive", score_on="training"),
     }
     predicted = {
         name: bagging.classes_[learner.fit(old, codes).predict(new)] for name, learner in learners.items()

@@ -18,7 +18,7 @@ from bmc_ppl.models._core import check_row_weights
 from .combination import Combination
 from .importance import MOST_UNRELIABLE
 from .outcomes import check_atoms, own_outcome, settle_counts, shared_outcome
-from .plausibility import INSIST, check_log_densities, check_unseen_outcomes
+from .plausibility import INSIST, check_jacobian, check_log_densities, check_unseen_outcomes
 from .record import Record
 from .rows import Groups
 from .scales import Scale, read_scale
@@ -62,7 +62,8 @@ def combine(
         By member, the PyMC or Bambi model of a member that has a density while the outcome is a count. It is
         scored by the probability that its draw rounds to each count.
     observed
-        The outcome on its own scale, where a transform needs it and no trace shows it.
+        The outcome on its own scale, where no trace shows it. A transform needs it, and so does the check for
+        a transform that was not named.
     row_weights
         Whole numbers count rows. Other weights mean the same at any scale.
     concentration, varying
@@ -99,10 +100,7 @@ def combine(
         scores["row_weight"] = "row", counts
     _check_rows(scores)
     if check:
-        parts = [evidence.parts(name)[0] for name in evidence.names]
-        unseen = [own_outcome(part) is None and scales[part.name][0].is_plain for part in parts]
-        sizes = 1 if evidence.groups is None else np.bincount(evidence.groups.codes)[:, None]
-        check_unseen_outcomes(parts, unseen, scores["log_density"].to_numpy() / sizes)
+        _check_unseen(evidence, scales, outcomes, scores["log_density"].to_numpy())
 
     blend = Combination(scores, concentration, varying)
     variables = [[part.variable for part in evidence.parts(name)] for name in evidence.names]
@@ -155,6 +153,19 @@ def _held_out(
         scores["pareto_k"] = ("row", "member"), np.column_stack(shapes)
         scores["good_k"] = "member", np.array(thresholds, dtype=float)
     return scores
+
+
+def _check_unseen(
+    evidence: Evidence, scales: dict, outcomes: list[NDArray | None], log_density: NDArray
+) -> None:
+    """Look for an unnamed transform in members that do not show what they observed."""
+    parts = [evidence.parts(name)[0] for name in evidence.names]
+    unseen = [own_outcome(p) is None and scales[p.name][0].is_plain for p in parts]
+    if evidence.groups is not None:
+        log_density = log_density / np.bincount(evidence.groups.codes)[:, None]
+    elif len(outcomes) == 1 and outcomes[0] is not None and outcomes[0].shape[1] == 1:
+        check_jacobian(parts, unseen, log_density, outcomes[0][:, 0])
+    check_unseen_outcomes(parts, unseen, log_density)
 
 
 def _counts(row_weights: Any, evidence: Evidence) -> NDArray | None:

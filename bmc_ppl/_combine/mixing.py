@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from bmc_ppl._tables import MAX_DRAWN_VALUES
 from bmc_ppl.inference._combination import PoolDraws
+from bmc_ppl.models._combination import as_frame
 
 from .alignment import SAMPLE_DIMS, line_up, row_dims
-from .rows import as_frame, blocks_of
+from .rows import blocks_of
 from .scales import Scale
 from .weighting import among, with_floor
 

@@ -9,12 +9,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bmc_ppl.inference._combination import PoolDraws
+from bmc_ppl.models._combination import as_frame
 
 from .members import by_name
 from .outcomes import own_outcome
 from .plausibility import check_log_densities
 from .record import Record
-from .rows import Groups, as_frame
+from .rows import Groups
 from .scales import Scale, agree
 from .scores import Evidence, mean_density
 from .seen import are_copies, fitting_rows_error, refuse_fitting_rows

@@ -6,10 +6,12 @@ import warnings
 import numpy as np
 from arviz_stats.utils import ELPDData
 from numpy.typing import NDArray
+from scipy.stats import spearmanr
 
 from bmc_ppl.inference._core import OUR_FRAMES
 
 from .members import Member
+from .scales import Scale
 
 INSIST = "To go on regardless, pass `check=False`."
 ROWS_LOOKED_AT = 2000
@@ -19,6 +21,9 @@ LARGEST_USUAL = 20
 ENOUGH_ROWS = 20
 # Of two fair models, each one's density averages about 1 times the other's.
 LOW_DENSITY_RATIO = 0.5
+# A Jacobian explains a member's lead if it leaves under this share of it, and the lead grows with the outcome
+# at this significance level. Where fair models differ, the lead is greatest at both ends of the outcome.
+UNEXPLAINED, TREND_LEVEL = 0.65, 0.05
 
 
 def check_log_densities(member: Member) -> None:
@@ -53,12 +58,36 @@ def _fault(values: NDArray) -> str | None:
     return None
 
 
+def check_jacobian(members: list[Member], unseen: list[bool], log_density: NDArray, outcome: NDArray) -> None:
+    """Refuse a best member whose lead over another is, row by row, the Jacobian of a usual transform."""
+    complete = np.isfinite(log_density).all(axis=1) & np.isfinite(outcome)
+    log_density, outcome = log_density[complete], outcome[complete]
+    best = log_density.sum(axis=0).argmax()
+    step = 1 + len(outcome) // ROWS_LOOKED_AT
+    log_density, outcome = log_density[::step], outcome[::step]
+    if not unseen[best] or len(outcome) < ENOUGH_ROWS or len(np.unique(outcome)) < 3:
+        return
+    jacobians = {kind: Scale(kind).log_jacobian(outcome) for kind in ("log", "log1p", "sqrt", "log10")}
+    possible = [kind for kind in jacobians if np.isfinite(Scale(kind).forward(outcome)).all()]
+    for other, lead in zip(members, log_density[:, best] - log_density.T, strict=True):
+        left = {kind: np.median(np.abs(lead + jacobians[kind])) for kind in possible}
+        explained = np.ptp(lead) > 0 and min(left.values(), default=np.inf) < UNEXPLAINED * np.median(lead)
+        if explained and spearmanr(lead, outcome, alternative="greater").pvalue < TREND_LEVEL:
+            kind = min(left, key=left.__getitem__)
+            name = members[best].name
+            raise ValueError(
+                f"Member {name!r} leads {other.name!r} by about the Jacobian of a transform, such as "
+                f"{kind!r}, at each observed value. Name the transform that it models, as in "
+                f"`transforms={{{name!r}: {kind!r}}}`. {INSIST}"
+            )
+
+
 def check_unseen_outcomes(members: list[Member], unseen: list[bool], log_density: NDArray) -> None:
     """Look for signs that a member whose observed values cannot be seen modelled them on another scale."""
     names = [member.variable for member in members]
     advice = (
-        "Give traces, whose observed values can be compared, or name its transform in `transforms=` and give "
-        "the outcome as `observed=`. Scores that include the Jacobian already need neither."
+        "Give traces, whose observed values can be compared, or give the outcome as `observed=` and name any "
+        "transform in `transforms=`. Scores that include the Jacobian already need neither."
     )
     logged = [
         bool(re.search(r"(?<![a-z])(log(1p|10|2|it)?|ln|sqrt)(?![a-z]|_?lik)", str(name))) for name in names

@@ -8,13 +8,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bmc_ppl.inference._combination import PoolDraws
+from bmc_ppl.models._combination import as_frame
 
 from .alignment import line_up, row_dims
 from .members import chosen_variables
 from .mixing import Variable, mix
 from .plausibility import INSIST
 from .record import Record
-from .rows import as_frame
 from .scales import Scale, agree, transform_between
 
 GROUPS = ("posterior_predictive", "predictions")

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bmc_ppl._tables import check_row_order
+from bmc_ppl.models._combination import as_frame
 
 from .alignment import is_labelled, is_unnamed, row_dims
 
@@ -20,13 +21,6 @@ def row_index(array: xr.DataArray) -> pd.Index:
     if len(dims) == 1:
         return array.get_index(dims[0]).to_flat_index()
     return pd.RangeIndex(np.prod([array.sizes[dim] for dim in dims], dtype=int))
-
-
-def as_frame(table: Any) -> pd.DataFrame:
-    """Any library's data frame, or a dict of columns."""
-    if nw.dependencies.is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
-        table = nw.from_native(table, eager_only=True).to_dict(as_series=False)
-    return pd.DataFrame(table)
 
 
 def blocks_of(dims: list[list[str]]) -> list[list[int]]:

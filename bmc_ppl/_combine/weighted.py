@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats import summary
 
+from bmc_ppl._tables import as_html, without_mathjax
 from bmc_ppl.inference._core import monitor
 
 
@@ -44,5 +45,4 @@ class Weighted:
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(float_format="{:.3f}".format, max_rows=30, border=0)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+        return without_mathjax(as_html(self.summary()))

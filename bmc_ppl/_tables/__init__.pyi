@@ -12,6 +12,8 @@ from .encoding import last_step as last_step
 from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
 from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK
 from .report import ReadsTables as ReadsTables
+from .report import as_html as as_html
+from .report import without_mathjax as without_mathjax
 from .table import Schema as Schema
 from .table import check_row_order as check_row_order
 from .table import read_features as read_features

@@ -42,11 +42,15 @@ class ReadsTables:
             return diagram
         parts = []
         if overview := self._overview():
-            parts.append(f"<p>{html.escape(overview[0])}</p>{_as_html(overview[1])}")
+            parts.append(f"<p>{html.escape(overview[0])}</p>{as_html(overview[1])}")
         if self.schema_.columns:
             parts.append(_folded(self.columns_))
-        # The classes keep a notebook's MathJax away from dollar signs in users' names.
-        return f'{diagram}<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return diagram + without_mathjax("".join(parts))
+
+
+def without_mathjax(markup: str) -> str:
+    """Keep a notebook's MathJax away from dollar signs in users' names."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
 
 
 def _describe(column: Column) -> tuple[str, int, str]:
@@ -74,9 +78,9 @@ def _folded(columns: pd.DataFrame) -> str:
     """Open if any column was left out. Those go first, because a long table is cut in the middle."""
     left_out = (columns["read_as"] == "left out").to_numpy()
     counts = ", ".join(f"{count:,} {use}" for use, count in columns["read_as"].value_counts().items())
-    table = _as_html(pd.concat([columns[left_out], columns[~left_out]]))
+    table = as_html(pd.concat([columns[left_out], columns[~left_out]]))
     return f"<details{' open' * bool(left_out.any())}><summary>Columns: {counts}</summary>{table}</details>"
 
 
-def _as_html(table: pd.DataFrame) -> str:
+def as_html(table: pd.DataFrame) -> str:
     return table.to_html(float_format="{:.3f}".format, max_rows=SHOWN_ROWS, border=0)

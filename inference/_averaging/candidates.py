@@ -10,13 +10,18 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
-from pytensor.compile.ops import view_op
 from pytensor.graph import Constant
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
-from bmc_ppl.inference._combination import SimplexTerm, fit_surrogate, log_likelihood, normal_log_prior
+from bmc_ppl.inference._combination import (
+    SimplexTerm,
+    fit_surrogate,
+    log_likelihood,
+    normal_log_prior,
+    unviewed,
+)
 from bmc_ppl.inference._core import Block, Sampler, children, current_value, parents
 from bmc_ppl.models._combination import NormalPool
 
@@ -32,7 +37,7 @@ def recognise_candidates(model: pm.Model) -> Sampler | None:
     if term is None or not isinstance(term.pool, NormalPool) or parents(model, [*term.data, *term.priors]):
         return None
     others = [variable for variable in model.free_RVs if variable not in term.free.values()]
-    shown = [named.name for named in model.deterministics if _is_view(named, term.weights)]
+    shown = [named.name for named in model.deterministics if unviewed(named) is unviewed(term.weights)]
     if not others and isinstance(term.weights, Constant):
         return CandidateSampler(term, term.weights.data[None], np.ones(1), None, shown)
     if len(others) != 1 or not _picks_a_row(term.weights, others[0]) or len(children(model, others[0])) != 1:
@@ -43,10 +48,6 @@ def recognise_candidates(model: pm.Model) -> Sampler | None:
     return CandidateSampler(
         term, term.weights.owner.inputs[0].data, current_value(prior), others[0].name, shown
     )
-
-
-def _is_view(named: TensorVariable, weights: TensorVariable) -> bool:
-    return named is weights or (named.owner.op == view_op and named.owner.inputs[0] is weights)
 
 
 def _picks_a_row(weights: TensorVariable, choice: TensorVariable) -> bool:

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
+from bmc_ppl.inference._combination import unviewed
 from bmc_ppl.inference._core import Block, Sampler, current_value, parents
 from bmc_ppl.models._averaging import TIE_BREAK, ClassNoise, candidate_weights, class_noise_log_likelihood
 
@@ -55,11 +55,7 @@ class Scoring:
             )
         weights = candidate_weights(candidate, probabilities.shape[1])
         names = [
-            view.name
-            for view in model.deterministics
-            if equal_computations(
-                [view.owner.inputs[0] if isinstance(view.owner.op, ViewOp) else view], [weights]
-            )
+            view.name for view in model.deterministics if equal_computations([unviewed(view)], [weights])
         ]
         return cls(candidate, names, probabilities, y.astype(int), np.broadcast_to(counts, y.shape))
 

@@ -1,5 +1,4 @@
 from .choice import choose_steps as choose_steps
-from .gate import Effect as Effect
 from .gate import Gate as Gate
 from .gate import GateState as GateState
 from .gate_term import GateTerm as GateTerm
@@ -10,3 +9,5 @@ from .sampler import recognise as recognise
 from .step import SimplexStep as SimplexStep
 from .surrogate import fit_surrogate as fit_surrogate
 from .term import SimplexTerm as SimplexTerm
+from .variables import is_free as is_free
+from .variables import unviewed as unviewed

@@ -15,7 +15,7 @@ from bmc_ppl.models._combination import CLASS_POOLS, NOISE_POOLS, Pool, Quantile
 CHUNK_CELLS = 1 << 17
 # Posterior means of a non-linear pool come from this many draws.
 MEAN_DRAWS = 64
-# The parameters that a model may leave out. Any other must be in the trace.
+# The parameters that a model may leave out. It has their prior sds among its data if it does not.
 OPTIONAL = ("offsets", "noise_trend", "slope")
 
 
@@ -52,7 +52,7 @@ class PoolDraws:
             groups = [trace[group] for group in ("constant_data", "observed_data") if group in trace.children]
             if found := [group[variable].to_numpy() for group in groups if variable in group]:
                 value = found[0].astype(float).reshape(kind.shape)
-            elif key in OPTIONAL:
+            elif key in OPTIONAL and not any(f"{variable}_prior_sd" in group for group in groups):
                 value = np.full([abs(size) for size in kind.shape], float(kind.positive))
             else:
                 raise ValueError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
-from bmc_ppl.inference._combination import Gate, GateState, GateTerm
+from bmc_ppl.inference._combination import Gate, GateState, GateTerm, is_free
 from bmc_ppl.inference._core import Arrays, current_value, parents
 from bmc_ppl.models._core import unweighted
 from bmc_ppl.models._experts import NOISE_FLOOR, Curves, MixtureRV
@@ -54,7 +54,8 @@ class Problem:
         if set(model.free_RVs) != {*term.variables, *variables}:
             return None
         data = [observed, *factors, *(part for part in curves.given if part not in variables)]
-        if parents(model, data) or not all(_has_fixed_prior(model, *kind) for kind in kinds):
+        priors = [part for variable in variables for part in variable.owner.inputs]
+        if parents(model, [*data, *priors]) or not all(is_free(model, *kind) for kind in kinds):
             return None
         return cls._read(term, curves, observed, factors)
 
@@ -112,16 +113,6 @@ class Problem:
             coefficients = np.hstack([coefficients, tiles[:, np.argsort(self.tile_columns)]])
         log_sigma = np.log(draws[curves.sigma.name].to_numpy() / self.spread)
         return State(np.hstack([log_weights, *effects]).mT, coefficients.mT, np.log(scale).mT, log_sigma)
-
-
-def _has_fixed_prior(model: pm.Model, variable: TensorVariable, distribution: type) -> bool:
-    """Another transform than the usual one, such as an ordering, may cut the prior's support."""
-    transform = model.rvs_to_transforms[variable]
-    return (
-        isinstance(variable.owner.op, distribution)
-        and (transform and transform.name) == ("log" if distribution is LogNormalRV else None)
-        and not parents(model, variable.owner.inputs)
-    )
 
 
 def _for_each_row(name: str, expression: TensorVariable, rows: int) -> NDArray:

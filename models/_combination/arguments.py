@@ -8,11 +8,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.data import MinibatchOp
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
 
-from bmc_ppl.models._core import dimension_names, is_labelled, is_random, plain, typical_values
+from bmc_ppl.models._core import (
+    dimension_names,
+    is_labelled,
+    is_random,
+    plain,
+    refuse_minibatches,
+    typical_values,
+)
 
 from .predictions import AXES, Predictions, axes_by_name, axis_order, read_predictions
 
@@ -41,7 +46,9 @@ def read_arguments(
             _rows_first(key, value, names) if key in ("predictions", "mask") else plain(key, value)
         )
     symbolic = {key: value for key, value in arguments.items() if isinstance(value, Variable)}
-    _refuse_what_cannot_be_scored(symbolic)
+    if is_random(symbolic.get("y")):
+        raise ValueError("`y` is observed, so it cannot depend on a random variable.")
+    refuse_minibatches(symbolic)
 
     typical = dict(zip(arguments, typical_values(*arguments.values()), strict=True))
     learnt = is_random(arguments["predictions"])
@@ -119,14 +126,3 @@ def _refuse_collections(predictions: Any) -> None:
             "`predictions` must be one variable, with the members on its second axis. "
             "Join yours with `pt.stack(members, axis=1)`, or with `pymc.dims.concat`."
         )
-
-
-def _refuse_what_cannot_be_scored(symbolic: dict[str, Variable]) -> None:
-    if is_random(symbolic.get("y")):
-        raise ValueError("`y` is observed, so it cannot depend on a random variable.")
-    for key, value in symbolic.items():
-        if any(isinstance(part.owner and part.owner.op, MinibatchOp) for part in ancestors([value])):
-            raise ValueError(
-                f"`{key}` reads a `pm.Minibatch`, but the likelihood would count one batch as all the rows. "
-                "Give all the rows."
-            )

@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import precomputed, stop_gradient
 
-from .pools import Array, Parameter, Pool, PoolOptions, is_constant, weighted_mean, weighted_sum
+from .pools import Array, Parameter, Pool, PoolOptions, is_constant, prior_sd, weighted_mean, weighted_sum
 from .predictions import Predictions
 
 PROBABILITY_FLOOR = 1e-12
@@ -58,7 +58,8 @@ class SoftmaxPool(ClassPool):
             pm.Deterministic(label, sharpness)
         if options.uses("offset_scale"):
             classes = given.dimension(model, name, "class")
-            offsets = pm.Normal(f"{name}_offsets", 0.0, options.offset_scale, dims=classes)
+            sd = prior_sd(f"{name}_offsets", options.offset_scale)
+            offsets = pm.Normal(f"{name}_offsets", 0.0, sd, dims=classes)
         return [sharpness, pt.as_tensor(offsets)]
 
     def scores(self, predictions: Array, mask: Array, weights: Array) -> TensorVariable:

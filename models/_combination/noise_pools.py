@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from bmc_ppl.models._core import labelled_dimension
 
-from .pools import Array, Parameter, Pool, PoolOptions, is_constant
+from .pools import Array, Parameter, Pool, PoolOptions, is_constant, prior_sd
 from .predictions import Predictions
 
 TREND_POWERS = [1, 2, 3]
@@ -44,9 +44,10 @@ class NormalPool(Pool):
             power = labelled_dimension(
                 model, model.name_for(f"{name}_power"), TREND_POWERS, len(TREND_POWERS)
             )
-            trend = pm.Normal(f"{name}_noise_trend", 0.0, options.noise_trend, dims=power)
+            sd = prior_sd(f"{name}_noise_trend", options.noise_trend)
+            trend = pm.Normal(f"{name}_noise_trend", 0.0, sd, dims=power)
         if options.uses("slope_scale"):
-            slope = pm.LogNormal(f"{name}_slope", 0.0, options.slope_scale)
+            slope = pm.LogNormal(f"{name}_slope", 0.0, prior_sd(f"{name}_slope", options.slope_scale))
         return [sigma, trend, pm.Data(f"{name}_reference", np.array([centre, 2 * spread])), slope]
 
     def prediction(self, xp: ModuleType, mean: Array, *parameters: Array) -> Array:

@@ -56,6 +56,15 @@ def renormalised(
     return total / weights.sum(axis=1) if weights.ndim == 2 else total
 
 
+def prior_sd(variable: str, value: Any) -> TensorVariable:
+    """The prior sd of a parameter that a model may leave out. As data, it shows in a trace that it is in."""
+    return (
+        value
+        if isinstance(value, TensorVariable)
+        else pm.Data(f"{variable}_prior_sd", np.array(value, float))
+    )
+
+
 def is_constant(parameter: Array, value: float) -> bool:
     """Whether a model leaves this parameter out. Its formula is then left out of the graph too."""
     return isinstance(parameter, Constant) and bool((parameter.data == value).all())

@@ -13,6 +13,8 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from bmc_ppl.models._core import typical_values
+
 from .pools import Array
 
 type Effect = Literal["linear", "smooth", "group"]
@@ -102,7 +104,7 @@ class Varying:
     LOWEST_LOGIT: ClassVar[int] = -500
 
     def __init__(self, table: Any, effects: Mapping[Any, Effect] | None = None) -> None:
-        table, effects = _frame(table), effects or {}
+        table, effects = as_frame(table), effects or {}
         _require(table, effects)
         terms = (Term.learn(table[column], effects.get(column)) for column in table)
         object.__setattr__(self, "table", table.copy())
@@ -110,7 +112,7 @@ class Varying:
 
     def data(self, name: str, table: Any) -> dict[str, NDArray]:
         """New rows, encoded for ``pm.set_data`` on the combination called ``name``."""
-        table = _frame(table)
+        table = as_frame(table)
         _require(table, [term.column for term in self.terms])
         return {f"{term.stem(name)}_input": term.encode(table[term.column]) for term in self.terms}
 
@@ -126,13 +128,13 @@ class Varying:
     def build(self, name: str, weights: TensorVariable, member: str, row: str) -> TensorVariable:
         """Add each term's data and priors to the current model, and return the weights of each row."""
         model = pm.modelcontext(None)
-        inputs, coefficients = [], []
+        inputs, coefficients, members = [], [], int(typical_values(model.dim_lengths[member])[0])
         for term, (input_name, encoded) in zip(self.terms, self.data(name, self.table).items(), strict=True):
             stem = term.stem(name)
             dims = (model.name_for(f"{stem}_term"), member)
             model.add_coord(dims[0], term.labels)
             inputs.append(pm.Data(input_name, encoded, dims=(row, dims[0])[: encoded.ndim]))
-            coefficients.append(_coefficients(stem, term.effect, dims))
+            coefficients.append(_coefficients(stem, term.effect, (len(term.labels), members), dims))
         return self.row_weights(pt, weights, inputs, coefficients)
 
 
@@ -147,17 +149,17 @@ def _shift(xp: ModuleType, encoded: Array, coefficients: Array) -> Array:
     return coefficients[..., xp.maximum(encoded, 0), :] * (encoded >= 0)[:, None]
 
 
-def _coefficients(stem: str, effect: Effect, dims: tuple[str, str]) -> TensorVariable:
+def _coefficients(stem: str, effect: Effect, shape: tuple[int, int], dims: tuple[str, str]) -> TensorVariable:
     """They sum to zero over the members, since a shift that all share changes no weight."""
     if effect == "linear":
-        return pm.ZeroSumNormal(f"{stem}_effect", sigma=2.0, dims=dims)
+        return pm.ZeroSumNormal(f"{stem}_effect", sigma=2.0, shape=shape, dims=dims)
     scale = pm.HalfNormal(f"{stem}_scale", 2.0 if effect == "smooth" else 1.0)
-    return pm.Deterministic(
-        f"{stem}_effect", scale * pm.ZeroSumNormal(f"{stem}_standard", dims=dims), dims=dims
-    )
+    standard = pm.ZeroSumNormal(f"{stem}_standard", shape=shape, dims=dims)
+    return pm.Deterministic(f"{stem}_effect", scale * standard, dims=dims)
 
 
-def _frame(table: Any) -> pd.DataFrame:
+def as_frame(table: Any) -> pd.DataFrame:
+    """Any library's data frame, or a dict of columns."""
     if nw.dependencies.is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
         table = nw.from_native(table, eager_only=True).to_dict(as_series=False)
     return pd.DataFrame(table)

@@ -12,5 +12,6 @@ from .symbolic import is_labelled as is_labelled
 from .symbolic import is_random as is_random
 from .symbolic import like_inputs as like_inputs
 from .symbolic import plain as plain
+from .symbolic import refuse_minibatches as refuse_minibatches
 from .symbolic import typical_values as typical_values
 from .totals import pointwise as pointwise

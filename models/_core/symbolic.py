@@ -4,14 +4,14 @@ A builder works on plain tensors inside, and registers plain variables. It retur
 if any of its arguments was one, and a plain tensor otherwise, so its result mixes with what it was given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 from numpy.typing import NDArray
-from pymc.data import MinibatchIndexRV
+from pymc.data import MinibatchIndexRV, MinibatchOp
 from pytensor.compile import Mode, SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.rewriting import inline_ofg_node
@@ -80,6 +80,15 @@ def is_random(value: Any) -> bool:
     """Whether this depends on a random variable of the model, and not on data alone."""
     known = set(pm.modelcontext(None).root.basic_RVs)
     return isinstance(value, Variable) and not known.isdisjoint(ancestors([value], blockers=known))
+
+
+def refuse_minibatches(arguments: Mapping[str, Variable]) -> None:
+    for name, value in arguments.items():
+        if any(isinstance(part.owner and part.owner.op, MinibatchOp) for part in ancestors([value])):
+            raise ValueError(
+                f"`{name}` reads a `pm.Minibatch`, but the likelihood would count one batch as all the rows. "
+                "Give all the rows."
+            )
 
 
 def typical_values(*values: Any) -> list[Any]:

@@ -7,9 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
-from pymc.data import MinibatchOp
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
 
 from bmc_ppl.models._bcmac import as_inputs
 from bmc_ppl.models._core import (
@@ -19,6 +17,7 @@ from bmc_ppl.models._core import (
     is_random,
     per_row,
     plain,
+    refuse_minibatches,
     typical_values,
 )
 
@@ -106,9 +105,8 @@ def read_dimensions(name: str, dims: Any, given: dict[str, Any]) -> tuple[str, s
 
 
 def _refuse_what_is_not_data(symbolic: dict[str, Variable]) -> None:
+    refuse_minibatches(symbolic)
     for key, value in symbolic.items():
-        if any(isinstance(part.owner and part.owner.op, MinibatchOp) for part in ancestors([value])):
-            raise ValueError(f"`{key}` reads a `pm.Minibatch`, but the likelihood needs all the rows.")
         if key != "offset" and is_random(value):
             raise ValueError(
                 f"`{key}` depends on a random variable, but must be data. Your own variables can enter "

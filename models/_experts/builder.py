@@ -123,7 +123,7 @@ def experts(
     inputs = basis.standardised(pt, data)
 
     middle = dirichlet_weights(f"{name}_weights", prior, count, expert)
-    gate = pm.ZeroSumNormal(f"{name}_gate", GATE_SD, dims=(each_input, expert))
+    gate = pm.ZeroSumNormal(f"{name}_gate", GATE_SD, shape=(len(labels), count), dims=(each_input, expert))
     weights = Varying.row_weights(pt, middle, [precomputed(basis.gate_inputs(pt, inputs))], [gate])
     shift = (
         given.variable(name, "offset", (row,))

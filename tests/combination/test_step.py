@@ -223,6 +223,16 @@ def test_predictions_use_a_fixed_parameter_and_never_guess_a_missing_one():
         draw(pm.do(model, {"w_sharpness": -1.0}))
 
 
+@pytest.mark.parametrize(
+    ("pool", "dropped"), [("sharpened", "offsets"), ("student", "noise_trend"), ("student", "slope")]
+)
+def test_a_parameter_that_var_names_dropped_is_not_taken_for_one_that_is_left_out(pool, dropped):
+    trace = draw(build(**problems()[pool]), draws=5)
+    del trace["posterior"][f"w_{dropped}"]
+    with pytest.raises(ValueError, match=f"no 'w_{dropped}'"):
+        PoolDraws.from_trace(trace, "w", pool)
+
+
 def test_steps_are_chosen_for_a_large_combination_and_sample_the_whole_model():
     counts = 1000 * COUNTS
     with pm.Model() as model:

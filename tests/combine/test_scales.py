@@ -156,6 +156,28 @@ def test_counts_given_as_loo_results_are_refused_too():
         bmc.combine(results, transforms={"log": "log1p"}, observed=COUNTS)
 
 
+@pytest.mark.parametrize("forward", [np.log1p, np.sqrt])
+def test_an_unnamed_transform_is_refused_where_the_outcome_is_seen(forward):
+    y = np.random.default_rng(2).poisson(6, 80)
+    traces = {"poisson": poisson(y), "moved": normal(forward(y).std(), forward(y))}
+    results = {name: az.loo(trace, pointwise=True) for name, trace in traces.items()}
+    arrays = {name: result.elpd_i.to_numpy() for name, result in results.items()}
+    for members, observed in [(results, y), (arrays, y), (traces | {"moved": arrays["moved"]}, None)]:
+        with pytest.raises(ValueError, match="'moved' leads 'poisson' by about the Jacobian"):
+            bmc.combine(members, observed=observed)
+
+
+def test_a_far_better_member_is_not_taken_for_a_transformed_one():
+    logs = np.random.default_rng(1).normal([1.5, 0.0], [0.5, 0.1], (300, 2))
+    y = np.exp(logs.sum(axis=1))
+    members = {
+        "good": stats.lognorm.logpdf(y, 0.1, scale=np.exp(logs[:, 0])),
+        "flat": stats.norm.logpdf(y, 5, 3),
+    }
+    with pytest.warns(UserWarning, match="beats the next best"):
+        assert bmc.combine(members, observed=y, **QUICK).weights["good"] > 0.95
+
+
 def test_a_hurdle_is_not_compared_with_a_density():
     y = np.maximum(SIZES - 6, 0)
     members = {"plain": normal(5.0, y), "censored": normal(5.0, y)}
