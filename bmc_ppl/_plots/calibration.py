@@ -38,19 +38,20 @@ def plot_calibration(fit: Any, X: Any = None, y: Any = None, *, backend: str | N
         ArviZ's plotting backend.
     """
     if hasattr(fit, "loo_pit"):
-        figure = _plot_loo_pit(*fit._loo_pit(X, y, random_seed=0), backend)
+        pit, row_weights = fit._loo_pit(X, y, random_seed=0)
+        figure = _plot_loo_pit(pit, row_weights, backend)
     elif is_unfitted(fit) or not (hasattr(fit, "predict_proba") or hasattr(fit, "predict_interval")):
         raise wrong_kind(fit, KINDS)
     elif X is None or y is None:
         raise ValueError("`X` and `y` are needed: held-out rows, and the outcome of each.")
     else:
         classifies = hasattr(fit, "predict_proba")
-        shares = (_by_confidence if classifies else _by_interval)(fit, X, y)
+        claimed, achieved, rows = (_by_confidence if classifies else _by_interval)(fit, X, y)
         labels = (
             ("probability of the predicted class", "share of predictions right") if classifies else COVERAGE
         )
         figure, (panel,) = panels(["Calibration"], backend)
-        _draw_shares(panel, *shares, labels)
+        _draw_shares(panel, claimed, achieved, rows, labels)
     observed = {"color": "B1", "marker": "o"}
     add_key(
         figure, {"observed": observed, "calibrated": LINE, f"{percent(CHANCE_BAND)} range by chance": BAND}

@@ -24,12 +24,13 @@ NAME_LETTERS = 40
 MARGIN = 1.2
 
 # How each kind of mark looks in a key.
-LINE = {"color": "C0"}
-BAND = {"color": "C0", "alpha": 0.3, "width": 8}
-LIMIT = {"color": "B1", "linestyle": "C1", "width": 1}
-ZERO = {"color": "B1", "alpha": 0.3, "width": 0.8}
-POINT = {"color": "C0", "marker": "o"}
-OUTCOME = {"color": "B1", "marker": "."}
+type Style = dict[str, Any]
+LINE: Style = {"color": "C0"}
+BAND: Style = {"color": "C0", "alpha": 0.3, "width": 8}
+LIMIT: Style = {"color": "B1", "linestyle": "C1", "width": 1}
+ZERO: Style = {"color": "B1", "alpha": 0.3, "width": 0.8}
+POINT: Style = {"color": "C0", "marker": "o"}
+OUTCOME: Style = {"color": "B1", "marker": "."}
 
 
 def wrapped(text: Any, letters: int = NAME_LETTERS) -> list[str]:
@@ -143,7 +144,7 @@ def panels(
     return figure, [Panel(backend, target, letters, at % columns == 0) for at, target in enumerate(targets)]
 
 
-def add_key(figure: PlotCollection, marks: Mapping[str, Mapping[str, Any]], columns: int = 5) -> None:
+def add_key(figure: PlotCollection, marks: Mapping[str, Style], columns: int = 5) -> None:
     """ArviZ's keys hold only lines, so outside Matplotlib a dotted line stands for points."""
     backend, styles = figure.backend, [dict(style) for style in marks.values()]
     for style in styles:

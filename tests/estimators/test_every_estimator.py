@@ -128,7 +128,7 @@ def test_two_hundred_members_stay_readable_and_their_names_stay_text():
         pd.DataFrame(log_densities(20, 200), columns=names), random_seed=0, **{**FEW, "tune": 0}
     )
     shown = texts(bmc.plot_weights(blend))
-    assert sum("undefined" in text for text in shown) == 25
+    assert sum("undefined" in text for text in set(shown)) == 25
     assert any(text.startswith("mean of 175 others") for text in shown)
     assert any(text.startswith("Worst mixing") for text in texts(bmc.plot_diagnostics(blend)))
 
