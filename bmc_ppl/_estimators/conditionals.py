@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from .extrapolation import Extrapolation
 from .forest_inputs import ForestInputs, rank_knots, ranks
 from .quantile_forest import QuantileForest, Sample, sample_quantiles
+from .support import Support
 
 NAMES = ["scaled_residuals", "local_residuals", "broad_outcomes", "local_outcomes"]
 SCORED_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -25,8 +26,6 @@ LOCAL_ROWS, BROAD_ROWS = 3, 20
 SIZE_LEVELS = np.array([0.3, 0.5, 0.7, 0.85])
 # Added to every scale, as a share of the mean absolute residual, so that none is 0.
 LEAST_SCALE = 0.02
-# Zero is a bound if this many outcomes are 0, or would have been negative under noise that ignored it.
-ROWS_AT_BOUND = 3
 
 
 class HeldOut(NamedTuple):
@@ -42,6 +41,11 @@ class HeldOut(NamedTuple):
     counts: NDArray[np.float64]
     units: NDArray
 
+    def tallied(self) -> Self:
+        """Copies with one outcome count in one row, so that they do not pass for a larger sample."""
+        copies = pd.Series(self.counts).groupby([self.units, self.y, np.isnan(self.mean)])
+        return self._replace(counts=(copies.transform("sum") * (copies.cumcount() == 0)).to_numpy())
+
 
 @dataclass(frozen=True)
 class Conditionals:
@@ -49,9 +53,6 @@ class Conditionals:
 
     ``sizes`` gives each row a scale, and ``scaled`` has the training rows' residuals over their scales.
     ``residuals`` and ``outcomes`` give the distribution among similar rows, whatever its shape.
-
-    An outcome that was never negative has a ``floor`` of 0. It is lifted for a row beyond the data whose
-    trend falls below ``floor_holds_above``, which is minus infinity if the outcome presses against zero.
     """
 
     inputs: ForestInputs
@@ -63,8 +64,7 @@ class Conditionals:
     outcomes: QuantileForest
     extrapolation: Extrapolation
     mean_range: tuple[float, float]
-    floor: float
-    floor_holds_above: float
+    support: Support
 
     @classmethod
     def fit(cls, rows: HeldOut, rng: np.random.Generator) -> tuple[Self, xr.DataArray]:
@@ -91,7 +91,8 @@ class Conditionals:
         )
 
         tamed = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
-        whole = inputs.table(rows.features[rows.counts > 0])
+        counted, rounding = rows.counts > 0, 1e-12 * np.abs(mean).max()
+        whole = inputs.table(rows.features[counted])
         ends = np.nan_to_num([np.fmin.reduce(whole), np.fmax.reduce(whole)])
         fitted = cls(
             inputs,
@@ -102,9 +103,8 @@ class Conditionals:
             of_residuals,
             of_outcomes,
             Extrapolation.fit(table, ends, mean + tamed, mean, counts),
-            (float(mean.min()), float(mean.max())),
-            0.0 if rows.y[rows.counts > 0].min() >= 0 else -np.inf,
-            -np.inf if _presses_on_zero(y, mean) else float(mean.min() - 2 * tamed.std()),
+            (float(mean.min() - rounding), float(mean.max() + rounding)),
+            Support.fit(rows.y[counted], rows.mean[counted], tamed.std()),
         )
         at = _at_most(MOST_SCORED_ROWS, np.arange(len(y)), rng)
         quantiles = fitted.quantiles(features[at], mean[at], SCORED_LEVELS, units[at])
@@ -120,7 +120,7 @@ class Conditionals:
         shape = sample_quantiles(self.scaled, self.counts, levels)
         # A forest of outcomes is flat beyond the predictions that it saw, so there it moves with them.
         excess = (mean - np.clip(mean, *self.mean_range))[:, None]
-        broad = excess + self.outcomes.quantiles(ranked, levels, own, BROAD_ROWS)
+        broad = excess + self.outcomes.quantiles(ranked, levels, own, BROAD_ROWS).clip(*self.support.bounds)
         each = [
             mean[:, None] + _scales(self.sizes, ranked, own)[:, None] * shape,
             mean[:, None] + self.residuals.quantiles(ranked, levels, own),
@@ -129,10 +129,11 @@ class Conditionals:
         ]
 
         error = self.extrapolation.error(table, mean)
-        falls = np.minimum(mean, self.extrapolation.trend(table)) < self.floor_holds_above
-        floor = np.where((error > 0) & falls, -np.inf, self.floor)[:, None, None]
-        # Residuals smear a mass at zero, so all four take it from the outcomes.
-        quantiles = np.where(broad[:, None] <= floor, floor, np.maximum(np.stack(each, axis=1), floor))
+        floor = self.support.floors(error > 0, np.minimum(mean, self.extrapolation.trend(table)))[
+            :, None, None
+        ]
+        # Residuals smear a mass, such as one at zero, so all four take it from the outcomes.
+        quantiles = np.maximum(self.support.with_masses(np.stack(each, axis=1), broad[:, None]), floor)
         far, added = quantiles[error > 0], error[error > 0, None, None] * ndtri(levels)
         median = far[..., levels == 0.5]
         quantiles[error > 0] = median + np.sign(added) * np.hypot(far - median, added)
@@ -152,13 +153,3 @@ def _location_and_width(values: NDArray) -> NDArray[np.float64]:
     """Two waves over the values' ranks. Splits on them find changes of both, and heed no outlier."""
     angles = np.pi * (rankdata(values) - 0.5) / len(values)
     return np.column_stack([np.cos(angles), np.cos(2 * angles) / np.sqrt(2)])
-
-
-def _presses_on_zero(y: NDArray, mean: NDArray) -> bool:
-    """Whether zero is a bound of the outcome, which has not merely happened to stay above it."""
-    residuals, count = y - mean, len(y)
-    would_be_negative = np.searchsorted(np.sort(residuals), -mean).mean()
-    sizes, places = ((rankdata(values) - (count + 1) / 2) / count for values in (np.abs(residuals), mean))
-    # Spearman's correlation, in standard errors.
-    noise_shrinks_with_mean = 12 * (sizes @ places) / np.sqrt(count) > 3
-    return bool(max((y == 0).sum(), would_be_negative) >= ROWS_AT_BOUND or noise_shrinks_with_mean)

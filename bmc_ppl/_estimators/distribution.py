@@ -43,21 +43,11 @@ def add_pool_of(trace: xr.DataTree) -> None:
     add_pool(data[f"{NAME}_quantiles"], y, data.get(f"{NAME}_row_weights"))
 
 
-def sample_pool(
-    scored: xr.DataArray, beside: xr.DataTree, rng: np.random.Generator, cores: int | None = None
-) -> xr.DataTree:
-    """With as many chains and draws as the trace ``beside``."""
-    sizes = beside["posterior"].sizes
+def sample_pool(scored: xr.DataArray, **options: Any) -> xr.DataTree:
+    """From what `Conditionals.fit` returns."""
     with pm.Model(model=None):
         add_pool(scored.to_numpy(), scored["observed"].to_numpy(), scored.coords.get("row_weight"))
-        return inference.sample(
-            draws=sizes["draw"],
-            chains=sizes["chain"],
-            cores=cores,
-            random_seed=rng,
-            progressbar=False,
-            compute_convergence_checks=False,
-        )
+        return inference.sample(progressbar=False, compute_convergence_checks=False, **options)
 
 
 def join(trace: xr.DataTree, pool: xr.DataTree) -> xr.DataTree:
@@ -65,10 +55,11 @@ def join(trace: xr.DataTree, pool: xr.DataTree) -> xr.DataTree:
     groups = {name: group.to_dataset() for name, group in trace.children.items()}
     for name in ("posterior", "observed_data", "constant_data"):
         own = pool[name].to_dataset().drop_vars(["chain", "draw"], errors="ignore")
+        own = own.isel(draw=slice(trace["posterior"].sizes["draw"]), missing_dims="ignore")
         groups[name] = groups.get(name, xr.Dataset()).merge(own, combine_attrs="override")
     stats = groups["sample_stats"]
     for name in {"lp", "logp"} & set(stats.data_vars):
-        stats[name] = stats[name] + pool["sample_stats"]["lp"].to_numpy()
+        stats[name] = stats[name] + pool["sample_stats"]["lp"].to_numpy()[:, : stats.sizes["draw"]]
     joined = xr.DataTree.from_dict(groups)
     joined.attrs = trace.attrs
     return joined
@@ -96,15 +87,17 @@ class Distribution:
         for each in self._each(features, mean, ndtr(SCORES), len(weights)):
             place = np.interp(rng.standard_normal((len(each), len(weights))), SCORES, np.arange(len(SCORES)))
             rows, below = np.arange(len(each))[:, None], np.minimum(place.astype(np.intp), len(SCORES) - 2)
-            low, high = ((each[rows, :, at] * weights).sum(axis=2) for at in (below, below + 1))
-            drawn.append(low + (place - below) * (high - low))
+            low, high = each[rows, :, below], each[rows, :, below + 1]
+            values = low + (place - below)[..., None] * (high - low)
+            # Taken about one of them, so that rounding does not move a mass.
+            drawn.append(values[..., 0] + ((values - values[..., :1]) * weights).sum(axis=2))
         return np.concatenate(drawn).T.reshape(*self.weights.shape[:2], -1)
 
     def _pooled(self, features: Any, mean: NDArray, levels: NDArray) -> Iterator[NDArray[np.float64]]:
         weights = self.weights.mean(axis=(0, 1))
         for each in self._each(features, mean, levels):
-            # Only rounding could make them cross.
-            yield np.maximum.accumulate(weights @ each, axis=1)
+            # Rounding must neither move a mass nor make quantiles cross.
+            yield np.maximum.accumulate((weights @ each).clip(each.min(axis=1), each.max(axis=1)), axis=1)
 
     def _each(self, features: Any, mean: NDArray, levels: NDArray, draws: int = 0) -> Iterator[NDArray]:
         for rows in gen_batches(len(mean), 1 + CELLS_PER_CHUNK // (len(NAMES) * max(len(levels), draws))):

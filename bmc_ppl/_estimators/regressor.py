@@ -120,12 +120,12 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             # The distribution is around the weights' posterior mean, so it is sampled second.
             options = self._sample_options(seed)
             self._keep(inference.sample(self.model_, **options | {"compute_convergence_checks": False}))
-            self._add_distribution(training, np.random.default_rng([seed, 1]), options.get("cores"))
+            self._add_distribution(training, np.random.default_rng([seed, 1]), options)
             self._checked(self.trace_, options.get("compute_convergence_checks", True))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean of the combined prediction, and if asked a new observation's standard deviation."""
+        """The combined prediction's posterior mean, and if asked a new observation's standard deviation."""
         mean = self._predict_mean(X)
         return (mean, self._interval_pools.std(self._features(X), mean)) if return_std else mean
 
@@ -185,15 +185,22 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
         values[far] = self._for_pool(np.concatenate(list(self.committee_.predict_in_chunks(rows))))
         return scored.copy(data=values)
 
-    def _add_distribution(self, training: Training, rng: np.random.Generator, cores: int | None) -> None:
+    def _add_distribution(
+        self, training: Training, rng: np.random.Generator, options: dict[str, Any]
+    ) -> None:
         """Set ``conditionals_``, and extend ``model_`` and ``trace_`` by their pool."""
         rows = self._held_out_rows()
         if self.schema_.columns:
             rows = rows._replace(features=training.rows.features, categorical=self.schema_.categorical)
-        if (units := training.copies if training.groups is None else training.groups) is not None:
-            rows = rows._replace(units=np.asarray(units))
+        if training.groups is not None:
+            rows = rows._replace(units=np.asarray(training.groups))
+        elif training.copies is not None:
+            rows = rows._replace(units=training.copies).tallied()
         self.conditionals_, scored = Conditionals.fit(rows, rng)
-        self.trace_ = join(self.trace_, sample_pool(scored, self.trace_, rng, cores))
+        run = {"draws": options.get("draws"), "cores": options.get("cores"), "random_seed": rng}
+        self.trace_ = join(
+            self.trace_, sample_pool(scored, chains=self.trace_["posterior"].sizes["chain"], **run)
+        )
         del self.model_
 
     def _held_out_rows(self) -> HeldOut:
@@ -219,7 +226,7 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             return Distribution(self.conditionals_, self.trace_["posterior"][NAME].to_numpy())
         rng = np.random.default_rng(0)
         conditionals, scored = Conditionals.fit(self._held_out_rows(), rng)
-        return Distribution(conditionals, sample_pool(scored, self.trace_, rng)["posterior"][NAME].to_numpy())
+        return Distribution(conditionals, sample_pool(scored, random_seed=rng)["posterior"][NAME].to_numpy())
 
     def _features(self, X: Any) -> Any:
         rows, columns = self._new_rows(X), self._interval_pools.conditionals.inputs.columns

@@ -54,6 +54,7 @@ OWN_CLASSES = {
     "QuantileForest": "bmc_ppl._estimators.quantile_forest:QuantileForest",
     "Schema": "bmc_ppl._tables.table:Schema",
     "Summary": "bmc_ppl.inference._bcmac.summary:Summary",
+    "Support": "bmc_ppl._estimators.support:Support",
     "Tiling": "bmc_ppl.models._bcmac.tiling:Tiling",
     "Varying": "bmc_ppl.models._combination.varying:Varying",
     "VaryingTerm": "bmc_ppl.models._combination.varying:Term",
