@@ -84,8 +84,8 @@ def sample(
     model
         Default: the model of the enclosing ``with`` block.
     draws
-        For each chain. The default is 1,000, and then a `combination` whose chains have not converged is run
-        again for longer, up to nine times as long, and thinned to 1,000.
+        For each chain. The default is 1,000, and then chains of a `combination` or `experts` that have not
+        converged are run again, up to nine times as long, and thinned to 1,000.
     tune, chains, cores, random_seed, progressbar, compute_convergence_checks
         As in ``pm.sample``. By default each sampler chooses its own ``tune``. Compiled chains run
         on threads, give the same draws for any ``cores``, and show a progress bar after a second.

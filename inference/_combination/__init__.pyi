@@ -4,6 +4,7 @@ from .gate import GateState as GateState
 from .gate_term import GateTerm as GateTerm
 from .kernel import normal_log_prior as normal_log_prior
 from .likelihood import log_likelihood as log_likelihood
+from .likelihood import multiply as multiply
 from .prediction import PoolDraws as PoolDraws
 from .sampler import recognise as recognise
 from .step import SimplexStep as SimplexStep

@@ -13,13 +13,15 @@ from .kernel import advance
 
 # In multiplications: the most that a draw of several sweeps may cost, and what a block of draws costs.
 DRAW_WORK, BLOCK_WORK = 16_000_000, 2_000_000_000
-TUNING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 4, 2, 16
+TUNING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 4, 2, 8
 # The worst prediction's autocorrelation time, in draws, that the number of sweeps aims at.
 AUTOCORRELATION_TIME = 2.5
 GATE_WORK = 600
 # The rounds of successive halving: how many starts are left, and the share of the rows that they see.
 ROUNDS = ((8, 1 / 16), (4, 1 / 4), (2, 4 / 5))
 FEWEST_ROWS, MOST_HELD_OUT = 100, 2000
+# On so few rows a chain rearranges its experts by itself, so any start will do.
+FREELY_MIXING_ROWS = 150
 # Of the tuning draws, for each start in each round.
 ROUND_SHARE = 0.1
 
@@ -75,8 +77,8 @@ def successive_halving(rows: Rows, priors: Priors, tune: int, rng: np.random.Gen
     states = [_start(rows, priors, rng, alone=place % 2 == 0) for place in range(ROUNDS[0][0])]
     order, most = rng.permutation(count), int(ROUNDS[-1][1] * count)
     held_out = rows.take(order[most:][:MOST_HELD_OUT])
-    for kept, share in ROUNDS if draws and most else ():
-        seen, scores = rows.take(order[: min(most, max(FEWEST_ROWS, int(share * count)))]), []
+    for kept, share in ROUNDS if draws and count > FREELY_MIXING_ROWS else ():
+        seen, scores = rows.take(order[: max(FEWEST_ROWS, int(share * count))]), []
         for state in states[:kept]:
             densities = []
             for record, _ in run(seen, priors, state, draws, rng):

@@ -9,14 +9,18 @@ work on those, whose priors are independent.
 """
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
-from bmc_ppl.inference._core import Matrix, Vector, compiled, exp, log
+from bmc_ppl.inference._combination import multiply
+from bmc_ppl.inference._core import Matrix, compiled, exp, inlined, log
 
 from .arrays import Priors
 
-# Sums over the moved experts and over the rest, of odds and of odds times densities; and each row's shift.
-MOVED, MOVED_DENSITY, REST, REST_DENSITY, SHIFT = WORK_LINES = tuple(range(5))
+# For each row: sums over the moved experts and over the rest, of odds and of odds times densities; the shift
+# of the moved logits for a unit of distance; and the factor on their odds at the latest distance.
+MOVED, MOVED_DENSITY, REST, REST_DENSITY, SHIFT, FACTOR = WORK_LINES = tuple(range(6))
+BATCH_ROWS = 256
 GROUP_MOVES = 2
 MOST_SLOPES = 4
 MOST_SHRINKS = 50
@@ -37,72 +41,79 @@ def exponentiate(logs: Matrix) -> None:
 
 
 @compiled
-def _combine(effects: Vector, inputs: Matrix, logits: Vector) -> None:
-    for i in range(len(logits)):
-        logits[i] = effects[0]
-    for j in range(1, len(inputs)):
-        effect = effects[j]
-        for i in range(len(logits) if effect else 0):
-            logits[i] += effect * inputs[j, i]
-
-
-@compiled
-def set_odds(gate: Matrix, inputs: Matrix, odds: Matrix) -> None:
+def _set_odds(gate: Matrix, inputs: Matrix, odds: Matrix) -> None:
     """Each expert's weight at each row, relative to the row's largest."""
-    for k in range(len(gate)):
-        _combine(gate[k], inputs, odds[k])
+    multiply(gate, inputs, odds)
     exponentiate(odds)
 
 
 @compiled
-def _log_posterior(
-    gate: Matrix, moved: NDArray, direction: Vector, distance: float, priors: Priors, work: Matrix
-) -> float:
-    total = 0.0
-    for i in range(work.shape[1]):
-        factor = exp(distance * work[SHIFT, i])
-        fit = work[REST_DENSITY, i] + factor * work[MOVED_DENSITY, i]
-        total += log(fit / (work[REST, i] + factor * work[MOVED, i]) + TINY)
-    for k in range(len(gate)):
-        if moved[k]:
-            level = gate[k, 0] + distance * direction[0]
-            total += priors.concentration[k] * level - np.exp(level)
-            for j in range(1, len(direction)):
-                total -= ((gate[k, j] + distance * direction[j]) / priors.gate_sds[j]) ** 2 / 2
+def _log_likelihood(work: Matrix, distance: float, sloped: bool, floor: float) -> float:
+    """With the moved experts' logits shifted by ``distance``, times each row's shift if ``sloped``.
+
+    Minus infinity may stand for any value below ``floor``. Otherwise each row's factor is left in ``work``.
+    """
+    total, same = 0.0, exp(distance)
+    for start in range(0, work.shape[1], BATCH_ROWS):
+        first, last, product = uint64(start), uint64(min(start + BATCH_ROWS, work.shape[1])), 1.0
+        for i in range(first, last):
+            work[FACTOR, i] = exp(distance * work[SHIFT, i]) if sloped else same
+        for i in range(first, last):
+            product *= _density(work, i)
+        # No density is above 1, so a product in range has lost nothing, and one logarithm serves the batch.
+        if not total + np.log(product + TINY) >= floor:
+            return -np.inf
+        if product > TINY:
+            total += np.log(product)
+        else:
+            for i in range(first, last):
+                total += log(_density(work, i) + TINY)
     return total
+
+
+@inlined
+def _density(work: Matrix, i: int) -> float:
+    weighted = work[REST_DENSITY, i] + work[FACTOR, i] * work[MOVED_DENSITY, i]
+    return weighted / (work[REST, i] + work[FACTOR, i] * work[MOVED, i])
 
 
 @compiled
 def _slice_sample(
     gate: Matrix,
     moved: NDArray,
-    direction: Vector,
+    j: int,
+    pivot: float,
     width: float,
+    likelihood: float,
     priors: Priors,
     rng: np.random.Generator,
     work: Matrix,
-) -> None:
-    """One slice sample (Neal 2003) of the moved experts along ``direction``, which keeps ``work`` current."""
-    low, distance, level = -width * rng.random(), 0.0, 0.0
-    high = low + width
-    for attempt in range(MOST_SHRINKS):
-        value = _log_posterior(gate, moved, direction, distance, priors, work)
-        if attempt == 0:
-            level = value + np.log(rng.random())
-        elif value > level:
-            break
-        else:
-            low, high = (distance, high) if distance < 0 else (low, distance)
-        distance = low + (high - low) * rng.random()
-    else:
-        return
+) -> float:
+    """Slice sample (Neal 2003) the moved experts' level, or their slope in input ``j`` about ``pivot``.
+
+    Takes and returns the log likelihood. Each row's factor on their odds is left in ``work``.
+    """
+    # The log prior changes by linear * distance - quadratic * distance**2 - mass * expm1(rate * distance).
+    rate, linear, quadratic, mass = -pivot if j else 1.0, 0.0, 0.0, 0.0
+    precision = priors.gate_sds[j] ** -2 if j else 0.0
     for k in range(len(gate)):
-        for j in range(len(direction)):
-            gate[k, j] += moved[k] * distance * direction[j]
-    for i in range(work.shape[1]):
-        factor = exp(distance * work[SHIFT, i])
-        work[MOVED, i] *= factor
-        work[MOVED_DENSITY, i] *= factor
+        if moved[k]:
+            linear += rate * priors.concentration[k] - precision * gate[k, j]
+            quadratic += precision / 2
+            mass += exp(gate[k, 0])
+    low, level = -width * rng.random(), likelihood - rng.standard_exponential()
+    high = low + width
+    for _ in range(MOST_SHRINKS):
+        distance = low + (high - low) * rng.random()
+        floor = level - distance * (linear - quadratic * distance) + mass * (exp(rate * distance) - 1)
+        value = _log_likelihood(work, distance, j > 0, floor) if floor < 0 else -np.inf
+        if value > floor:
+            for k in range(len(gate)):
+                gate[k, 0] += moved[k] * distance * rate
+                gate[k, j] += moved[k] * distance * (j > 0)
+            return value
+        low, high = (distance, high) if distance < 0 else (low, distance)
+    return _log_likelihood(work, 0.0, j > 0, -np.inf)
 
 
 @compiled
@@ -129,30 +140,45 @@ def _redraw_shared_part(gate: Matrix, priors: Priors, rng: np.random.Generator) 
 def move_gate(
     gate: Matrix, inputs: Matrix, densities: Matrix, priors: Priors, rng: np.random.Generator, odds: Matrix
 ) -> None:
-    """Move each expert alone, then random groups. ``densities`` are (experts, rows), and at most 1."""
+    """Move each expert alone, then random groups, and leave ``odds`` in proportion to each row's weights.
+
+    ``densities`` are (experts, rows), and at most 1.
+    """
     (experts, rows), size = odds.shape, len(inputs)
-    moved, direction, work = np.zeros(experts, np.bool_), np.zeros(size), np.zeros((len(WORK_LINES), rows))
+    moved, work, likelihood = np.zeros(experts, np.bool_), np.zeros((len(WORK_LINES), rows)), 0.0
     _redraw_shared_part(gate, priors, rng)
+    _set_odds(gate, inputs, odds)
     for move in range(experts + GROUP_MOVES):
-        set_odds(gate, inputs, odds)
-        for line in range(SHIFT):
-            for i in range(rows):
-                work[line, i] = 0.0
         for k in range(experts):
             moved[k] = k == move if move < experts else rng.random() < 0.5
-            total, total_density = (
-                (work[MOVED], work[MOVED_DENSITY]) if moved[k] else (work[REST], work[REST_DENSITY])
-            )
-            for i in range(rows):
-                total[i] += odds[k, i]
-                total_density[i] += odds[k, i] * densities[k, i]
+        _sum_odds(odds, densities, moved, work)
+        if move == 0:
+            likelihood = _log_likelihood(work, 0.0, size < 0, -np.inf)
         first = int(rng.random() * (size - 1))
         for turn in range(1 + min(size - 1, MOST_SLOPES)):
             j = 1 + (first + turn) % (size - 1) if turn else 0
-            direction[0] = -inputs[j, int(rng.random() * rows)]
-            direction[j] = 1.0
+            pivot = inputs[j, int(rng.random() * rows)]
+            for i in range(rows if j else 0):
+                work[SHIFT, i] = inputs[j, i] - pivot
             width = 3 * (priors.gate_sds[j] if j else 1 + 1 / priors.concentration[move % experts])
-            _combine(direction, inputs, work[SHIFT])
-            _slice_sample(gate, moved, direction, width, priors, rng, work)
-            direction[j] = 0.0
-    set_odds(gate, inputs, odds)
+            likelihood = _slice_sample(gate, moved, j, pivot, width, likelihood, priors, rng, work)
+            for line in (MOVED, MOVED_DENSITY):
+                for i in range(rows):
+                    work[line, i] *= work[FACTOR, i]
+            for k in range(experts):
+                for i in range(rows if moved[k] else 0):
+                    odds[k, i] *= work[FACTOR, i]
+
+
+@compiled
+def _sum_odds(odds: Matrix, densities: Matrix, moved: NDArray, work: Matrix) -> None:
+    experts, rows = odds.shape
+    for line in range(SHIFT):
+        for i in range(rows):
+            work[line, i] = 0.0
+    for k in range(experts):
+        total, weighted = (MOVED, MOVED_DENSITY) if moved[k] else (REST, REST_DENSITY)
+        for i in range(rows):
+            work[total, i] += odds[k, i]
+        for i in range(rows):
+            work[weighted, i] += odds[k, i] * densities[k, i]

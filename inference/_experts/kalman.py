@@ -35,7 +35,7 @@ def _eliminate(factor: Matrix, row: int, first: int, last: int, width: int) -> N
 @compiled
 def _finish(factor: Matrix, first: int, last: int, width: int, precision: float) -> float:
     """Factorise a block under one prior ``precision``, and return the block's part of the log evidence."""
-    total = 0.0
+    total, determinant = 0.0, 1.0
     for row in range(first, last):
         _eliminate(factor, row, first, row, width)
         # The data's part cannot be negative, but for rounding.
@@ -43,8 +43,11 @@ def _finish(factor: Matrix, first: int, last: int, width: int, precision: float)
         inverse = 1 / pivot
         for j in range(uint64(row + 1), uint64(width)):
             factor[uint64(row), j] *= inverse
-        total += pivot * factor[row, width - 1] ** 2 - np.log(pivot / precision)
-    return total / 2
+        total += pivot * factor[row, width - 1] ** 2
+        determinant *= pivot / precision
+        if determinant > 1e150:
+            total, determinant = total - np.log(determinant), 1.0
+    return (total - np.log(determinant)) / 2
 
 
 @compiled
@@ -114,8 +117,6 @@ def update_curve(
             sd = np.exp(log_scales[grid])
         coefficients[column] = rng.standard_normal() * (1.0 if counts[column] else sd)
     for i in range(size - 1, -1, -1):
-        known[i] = _given_later(factor, i, i + 1, size, known) + coefficients[columns[i]] / np.sqrt(
-            factor[i, i]
-        )
-        coefficients[columns[i]] = known[i]
+        deviation = coefficients[columns[i]] / np.sqrt(factor[i, i])
+        coefficients[columns[i]] = known[i] = _given_later(factor, i, i + 1, size, known) + deviation
     return evidence

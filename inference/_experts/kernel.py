@@ -15,8 +15,6 @@ from .kalman import update_curve
 NOISE_MOVES = 6
 SCALE_STEP = 1.5
 CROSSOVER_RATE = 0.25
-# On few rows the gate is cheap beside the curves, and is moved several times.
-GATE_ROWS, MOST_GATE_PASSES = 800, 3
 
 
 @compiled
@@ -44,12 +42,10 @@ def _move_noise(
     """Random-walk moves, given the sum of squared residuals on the rows that the expert holds."""
     step, current, proposal = 2.4 / np.sqrt(2 * held + priors.sigma_sd**-2), -np.inf, log_sigma
     for _ in range(1 + NOISE_MOVES):
-        noise, standard = (
-            np.exp(proposal) + priors.noise_floor,
-            (proposal - priors.sigma_mu) / priors.sigma_sd,
-        )
+        noise = np.exp(proposal) + priors.noise_floor
+        standard = (proposal - priors.sigma_mu) / priors.sigma_sd
         value = -held * np.log(noise) - (squares / noise**2 + standard**2) / 2
-        if value > current + np.log(rng.random()):
+        if value > current - rng.standard_exponential():
             log_sigma, current = proposal, value
         proposal = log_sigma + step * rng.standard_normal()
     return log_sigma
@@ -64,11 +60,8 @@ def advance(
     (experts, size), count = coefficients.shape, len(rows.values)
     labels, counts = np.zeros(count, np.int64), np.zeros((experts, size + 1), np.int64)
     sums, work = np.zeros((experts, size + 1, size + 1)), np.zeros((2, size + 1, size + 1))
-    squares, densities, odds = (
-        np.zeros((experts, count)),
-        np.zeros((experts, count)),
-        np.zeros((experts, count)),
-    )
+    shape = experts, count
+    squares, densities, odds = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     assignments, evidence = Assignments(labels, sums, counts), np.zeros(experts)
     held = np.zeros((len(draws.gate), experts), np.int64)
     for i in range(count):
@@ -76,8 +69,7 @@ def advance(
     for draw in range(len(held)):
         for _ in range(sweeps):
             _set_densities(rows, state, priors.noise_floor, squares, densities)
-            for _ in range(max(1, min(GATE_ROWS // count, MOST_GATE_PASSES))):
-                move_gate(gate, rows.gate_inputs, densities, priors, rng, odds)
+            move_gate(gate, rows.gate_inputs, densities, priors, rng, odds)
             draw_assignments(odds, densities, assignments, rows, rng)
             for k in range(experts):
                 total = 0.0

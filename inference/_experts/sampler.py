@@ -14,6 +14,8 @@ from .chain import log_density, run, successive_halving, sweeps_needed
 from .graph import Problem
 
 MONITORED_ROWS = 12
+# On more rows a long run is slow, and seldom settles experts that overlap.
+ROWS_FOR_LONG_RUNS = 1000
 
 
 class ExpertsSampler(Sampler):
@@ -21,6 +23,7 @@ class ExpertsSampler(Sampler):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, rows = problem, problem.rows
+        self.most_thinning = 9 if len(rows.values) <= ROWS_FOR_LONG_RUNS else 3
         in_order = np.lexsort(rows.gate_inputs[::-1])
         self.monitored_rows = rows.take(in_order[spread_rows(len(in_order), MONITORED_ROWS)])
         # SciPy's first look at an array loads the JAX that ArviZ left lazy, which two threads cannot do.

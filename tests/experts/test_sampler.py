@@ -4,13 +4,14 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from bmc_ppl import inference, models
 from bmc_ppl.inference._experts import recognise
 from bmc_ppl.inference._experts.arrays import Assignments, State
 from bmc_ppl.inference._experts.assignments import assign
 from bmc_ppl.inference._experts.chain import log_density
+from bmc_ppl.inference._experts.gate import move_gate
 from bmc_ppl.inference._experts.kalman import update_curve
 from bmc_ppl.inference._experts.kernel import advance
 from tests.monte_carlo import assert_mean, assert_same_moments
@@ -92,6 +93,25 @@ def test_the_posterior_agrees_with_importance_sampling():
     resampled = exact[rng.choice(len(exact), (1, 500), p=importance)]
     assert 1 / (importance**2).sum() > 500
     assert_same_moments(summaries(found.state(posterior.isel(chain=0)))[None], resampled)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-5], ids=["plain", "products underflow"])
+def test_the_gate_matches_quadrature_on_several_batches_of_rows(unit):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=300)
+    densities = np.where(rng.logistic(size=300) < 0.5 + x, [[1.0], [0.2]], [[0.1], [1.0]])
+    priors = problem(x, x, count=2, kind="linear", concentration=[0.5, 2.0]).priors
+    gate, odds, inputs, draws = np.zeros((2, 2)), np.empty((2, 300)), np.stack([np.ones(300), x]), []
+    for _ in range(2000):
+        move_gate(gate, inputs, unit * densities, priors, rng, odds)
+        draws.append(gate[0] - gate[1])
+    np.testing.assert_allclose(odds / odds.sum(axis=0), softmax(gate @ inputs, axis=0))
+
+    grid = np.stack(np.meshgrid(np.linspace(-1, 5, 120), np.linspace(-1, 8, 120)), axis=-1).reshape(-1, 2)
+    share, middle = expit(grid @ inputs), expit(grid[:, 0])
+    log_mass = np.log(share * densities[0] + (1 - share) * densities[1]).sum(axis=1)
+    log_mass += 0.5 * np.log(middle) + 2 * np.log(1 - middle) - (grid[:, 1] / priors.gate_sds[1]) ** 2 / 4
+    assert_mean(np.array([draws[50:]]), softmax(log_mass) @ grid)
 
 
 def test_the_kalman_update_is_the_dense_one():
