@@ -132,7 +132,8 @@ def _surrogate_moves(
     rng: np.random.Generator,
 ) -> None:
     """A random scan of moves on the surrogate, keeping ``slope`` up to date."""
-    lines, flat, poles = len(weights) - 1, True, False
+    # For a literal True, Numba would compile `_line_move` a second time.
+    lines, flat, poles = len(weights) - 1, len(weights) > 0, False
     for alpha in concentration:
         flat &= alpha == 1
         poles |= alpha < 1

@@ -20,14 +20,14 @@ from .graph import children as children
 from .graph import current_value as current_value
 from .graph import parents as parents
 from .jit import OPTIONS as OPTIONS
+from .jit import Matrix as Matrix
+from .jit import Vector as Vector
 from .jit import compiled as compiled
 from .jit import copy as copy
 from .metric import Metric as Metric
 from .monitoring import monitor as monitor
 from .nuts import DENSITY as DENSITY
 from .nuts import Density as Density
-from .nuts import Matrix as Matrix
-from .nuts import Vector as Vector
 from .nuts import advance as advance
 from .parts import PartsSampler as PartsSampler
 from .parts import independent_parts as independent_parts

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .nuts import Matrix, Vector
+from .jit import Matrix, Vector
 
 MAX_DENSE_SIZE = 100
 

@@ -8,13 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 from numba import njit, types
-from numpy.typing import NDArray
 
-from .jit import copy
+from .jit import Matrix, Vector, copy
 from .stats import ACCEPTANCE, DIVERGING, LP, STATS, STEPS
 
-type Vector = NDArray[np.float64]
-type Matrix = NDArray[np.float64]
 # (position, row counts, data) -> the log density followed by its gradient
 type Density = Callable[[Vector, Vector, Vector], tuple[Vector]]
 
