@@ -67,7 +67,8 @@ def lay_out(
         features[start : start + BATCHES_AT_ONCE] = values.reshape(-1, width, *values.shape[1:]).transpose(
             0, 3, 2, 1
         )
-    design = Design(code, features, y[rows], counts, rows, masked, bool((counts == 1).all()))
+    unit_weights = bool((counts == 1).all())
+    design = Design(None if code == LINEAR else code, features, y[rows], counts, rows, masked, unit_weights)
     return design, float(shifts @ row_weights)
 
 

@@ -9,7 +9,7 @@ from bmc_ppl.models._combination import Varying
 from .gate import Gate
 from .likelihood import Design, add_products, multiply
 from .packing import pack, part
-from .pools import batch_likelihood
+from .pools import LINEAR, batch_likelihood
 
 SIZES, FEATURES, OUTCOMES, COUNTS, BASIS, RUNS, BATCH_RUNS = np.arange(7)
 LOWEST_LOGIT = float(Varying.LOWEST_LOGIT)
@@ -24,8 +24,9 @@ def pack_rows(design: Design, gate: Gate) -> NDArray:
         starts = np.flatnonzero((np.diff(lines, prepend=-2) != 0) | (np.arange(len(lines)) % width == 0))
         runs.append(np.c_[starts, np.diff(starts, append=len(lines)), lines[starts]][lines[starts] >= 0])
     start, length, line = np.concatenate(runs)[np.concatenate(runs)[:, 0].argsort(kind="stable")].T
+    pool = LINEAR if design.pool is None else design.pool
     return pack(
-        [design.pool, design.masked, design.unit_weights, batches, sums, members, width, basis.shape[1]],
+        [pool, design.masked, design.unit_weights, batches, sums, members, width, basis.shape[1]],
         design.features,
         design.outcomes,
         design.row_weights,
@@ -48,7 +49,7 @@ def gate_likelihood(
     count, members, width, columns = int(sizes[4]), int(sizes[5]), int(sizes[6]), int(sizes[7])
     # For a literal True, Numba would compile the pools a second time.
     true = pool >= 0
-    options = pool, true, unit_weights, true
+    options = true, unit_weights, true
     all_features = part(rows, FEATURES).reshape(batches * count, members, width)
     bases = part(rows, BASIS).reshape(batches, columns, width)
     outcomes, counts = part(rows, OUTCOMES), part(rows, COUNTS)
@@ -65,7 +66,7 @@ def gate_likelihood(
         _set_odds(table, runs, odds, scratch)
         _set_sums(odds, features, count, sums)
         total += batch_likelihood(
-            options, sums, y, counts[start : start + width], parameters, slopes, scratch
+            pool, options, sums, y, counts[start : start + width], parameters, slopes, scratch
         )
         _to_scores(odds, features, count, sums, scratch)
         add_products(odds, basis, len(y), by_table)

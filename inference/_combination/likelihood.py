@@ -13,7 +13,7 @@ from .pools import NORMAL, STUDENT, batch_likelihood
 class Design(NamedTuple):
     """The rows that count, in batches. The last batch is padded."""
 
-    pool: int
+    pool: int | None  # as `batch_likelihood` takes it
     # (batches, sums, members, rows in a batch). If masked, the last sum is the mask's.
     features: NDArray[np.float64]
     outcomes: NDArray[np.float64]  # (rows,)
@@ -46,10 +46,10 @@ def log_likelihood_above(design: Design, position: NDArray, gradient: NDArray, f
         counts = design.row_weights[batch * width : (batch + 1) * width]
         for k in range(count):
             multiply(weights, features[k], sums[k : k + 1])
-        options = design.pool, design.masked, design.unit_weights, wanted
-        total += batch_likelihood(options, sums, y, counts, parameters, slopes, scratch)
+        options = design.masked, design.unit_weights, wanted
+        total += batch_likelihood(design.pool, options, sums, y, counts, parameters, slopes, scratch)
         # Only a density of numbers can give a row more than 0.
-        if total < floor and design.pool not in (NORMAL, STUDENT):
+        if total < floor and design.pool != NORMAL and design.pool != STUDENT:
             return -np.inf
         for k in range(count if wanted else 0):
             add_products(sums[k : k + 1], features[k], len(y), by_weights)

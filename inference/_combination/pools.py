@@ -38,7 +38,8 @@ CODES = {
 
 @compiled
 def batch_likelihood(
-    options: tuple[int, bool, bool, bool],
+    pool: int | None,
+    options: tuple[bool, bool, bool],
     sums: NDArray,
     y: NDArray,
     counts: NDArray,
@@ -48,11 +49,12 @@ def batch_likelihood(
 ) -> float:
     """The log likelihood of a batch's rows, from their weighted ``sums``. A new pool is added here.
 
-    ``options`` are the pool's code; whether the last sum is the rows' total weight, which divides the
-    others; whether all ``counts`` are 1; and whether derivatives are wanted. Those overwrite the sums, and
-    add to the parameters' ``slopes``. ``scratch`` has three lines for each sum.
+    ``pool`` is its code. None also means the linear pool, and then Numba does not compile the others.
+    ``options`` say whether the last sum is the rows' total weight, which divides the others; whether all
+    ``counts`` are 1; and whether derivatives are wanted. Those overwrite the sums, and add to the
+    parameters' ``slopes``. ``scratch`` has three lines for each sum.
     """
-    pool, divided, unit_weights, wanted = options
+    divided, unit_weights, wanted = options
     outputs, rows = len(sums) - divided, len(y)
     totals, means, work = sums[-1], scratch[:outputs], scratch[outputs * divided :]
     if divided:
@@ -63,7 +65,7 @@ def batch_likelihood(
             for i in range(rows):
                 mean[i] = line[i] = line[i] * totals[i]
 
-    if pool == LINEAR:
+    if pool is None or pool == LINEAR:
         total = _linear(sums[0], counts, unit_weights, wanted)
     elif pool in (SHARPENED, GEOMETRIC):
         total = _softmax(sums[:outputs], y, counts, pool == SHARPENED, unit_weights, parameters, slopes, work)
