@@ -2,7 +2,7 @@
 
 Each of our calls is followed by its peers, each with the ratio of its time to ours. Times are warm. Memory
 is the peak growth of resident memory, read every 20 ms. The part `studies` runs each method's own longer
-comparison; the network's needs ``--data``.
+comparison; the network's and the forecasts' need ``--data``.
 """
 
 import argparse
@@ -17,21 +17,24 @@ import matplotlib.pyplot as plt
 from benchmarks.features.timing import report
 
 PARTS = ["estimators", "samplers", "results", "start_up", "studies"]
+STUDIES = [
+    *(f"combination.{name}" for name in ("speed", "varying_speed", "builder")),
+    *(f"{method}.speed" for method in ("combine", "experts", "bcmac", "bagging")),
+    *(f"{method}.builder" for method in ("bcmac", "network")),
+    "estimators.classifier_speed",
+]
 
 
 def studies(data):
-    arguments = {
-        name: []
-        for name in ("combination.speed", "estimators.classifier_speed", "bcmac.speed", "bagging.speed")
-    }
-    for study, more in (arguments | ({"network.speed": [data]} if data else {})).items():
+    with_data = {"network.speed": [data], "forecasts.speed": [f"{data}/flusight"]} if data else {}
+    for study, more in (dict.fromkeys(STUDIES, ()) | with_data).items():
         subprocess.run([sys.executable, "-m", f"benchmarks.{study}", *more], check=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=PARTS)
-    parser.add_argument("--data", help="the folder that holds regression/")
+    parser.add_argument("--data", help="the folder that holds regression/ and flusight/")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -30,12 +30,15 @@ def summaries(fit, X, y):
     def summary():
         return az.summary(fit.predict_draws(X).to_dataset(), kind="stats")
 
-    def quantiles():
+    def quantiles(levels=(0.05, 0.95)):
         draws = fit.predict_draws(X).to_numpy()
-        return np.quantile(np.random.default_rng(0).normal(draws), [0.05, 0.95], axis=(0, 1))
+        return np.quantile(np.random.default_rng(0).normal(draws), levels, axis=(0, 1))
 
     yield Job("predict_summary", partial(fit.predict_summary, X), {"az.summary of predict_draws": summary})
     yield Job("predict_interval", partial(fit.predict_interval, X), {"Quantiles of noisy draws": quantiles})
+    levels = np.arange(1, 20) / 20
+    peers = {"Quantiles of noisy draws": partial(quantiles, levels)}
+    yield Job("predict_quantiles", partial(fit.predict_quantiles, X, levels), peers)
 
 
 def plots(fit, X, y):
@@ -76,19 +79,11 @@ def files(fit, X, y):
 
 
 def blends(fit, X, y):
-    rng, traces, predictive = np.random.default_rng(0), {}, {}
+    rng, traces = np.random.default_rng(0), {}
     for member in range(3):
         mu = rng.normal(y.mean() + 0.05 * member, y.std() / len(y) ** 0.5, (4, 1000, 1))
         groups = {"posterior": {"mu": mu}, "log_likelihood": {"y": stats.norm.logpdf(y, mu, y.std())}}
-        traces[member], predictive[member] = (
-            az.from_dict(groups),
-            rng.normal(mu[..., 0].ravel(), 1, (len(y), 4000)).T,
-        )
-    blend = bmc.combine(traces, **QUIET)
-
-    def by_hand():
-        chosen = rng.choice(3, (4000, len(y)), p=blend.weights)
-        return np.choose(chosen, list(predictive.values()))
+        traces[member] = az.from_dict(groups)
 
     def compare_and_sample():
         scores = np.column_stack([az.loo(trace, pointwise=True).elpd_i for trace in traces.values()])
@@ -101,4 +96,3 @@ def blends(fit, X, y):
         "az.compare, which gives no posterior": partial(az.compare, traces),
     }
     yield Job("combine, three traces", partial(bmc.combine, traces, **QUIET), peers)
-    yield Job("Combination.predict", partial(blend.predict, predictive), {"NumPy, at point weights": by_hand})

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pymc as pm
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
 from benchmarks.bagging import models as bagging_models
+from benchmarks.combination.gates import gated_members
 from benchmarks.combination.members import class_probabilities, log_densities
-from benchmarks.combination.varying import two_members
 from benchmarks.features.estimators import table
 from benchmarks.features.timing import QUIET, Job, nuts
 from bmc_ppl import combine, inference, models
@@ -17,6 +18,7 @@ from bmc_ppl.inference._sample import find_sampler
 
 OPTIONS = {"chains": 2, "cores": 2, **QUIET}
 PEER = "pm.sample"
+LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 def jobs():
@@ -53,7 +55,8 @@ def warmed(sample):
 def doors(name, model, step, judged=lambda posterior: posterior, **others):
     peers = {PEER: warmed(partial(nuts, model, **OPTIONS))}
     calls = {"inference.sample": partial(inference.sample, model, **OPTIONS), **others}
-    calls[type(step).__name__] = partial(pm.sample, model=model, step=step, **OPTIONS)
+    if step is not None:
+        calls[type(step).__name__] = partial(pm.sample, model=model, step=step, **OPTIONS)
     for door, call in calls.items():
         yield Job(f"{name}: {door}", warmed(call), peers, partial(effective_draws, judged=judged))
 
@@ -69,18 +72,23 @@ def combinations(rows):
     ours, peer = (warmed(partial(f, model=model, **OPTIONS)) for f in (inference.sample, pm.sample))
     yield Job(f"averaging, {rows:,} x 7: inference.sample", ours, {"pm.sample, for as many draws": peer})
 
-    scores, covariates, _ = two_members(rows, 0.0, seed=rows)
+    rng = np.random.default_rng(rows)
+    quantiles = rng.normal(0, np.linspace(0.5, 1, 7), (rows, 7))[..., None] + ndtri(LEVELS)
     with pm.Model() as model:
-        models.combination("w", scores, varying=covariates)
-    ours = warmed(partial(inference.sample, model, **OPTIONS))
-    peer = warmed(partial(nuts, model, **OPTIONS))
-    yield Job(f"varying weights, {rows:,} x 2: inference.sample", ours, {f"{PEER}, which it calls": peer})
+        models.combination("w", quantiles, rng.normal(size=rows), levels=LEVELS)
+    yield from doors(f"quantiles, {rows:,} x 7", model, inference.SimplexStep(model=model))
+
+    scores, varying = gated_members(rows, 4, "linear", seed=rows)
+    with pm.Model() as model:
+        models.combination("w", scores, varying=varying)
+    blend = partial(combine, scores, varying=varying, **OPTIONS)
+    yield from doors(f"varying weights, {rows:,} x 4", model, None, combine=blend)
 
 
 def bagging(rows):
     """Half of a bagged variance is between resamples, so each of the loop's is worth two effective draws."""
     model = bagging_models.logistic(rows)
-    resamples, bagged = bagging_models.resamples(model, 20), inference.bagged(model)
+    resamples, bagged = bagging_models.resamples(model, 6), inference.bagged(model)
 
     @threadpool_limits.wrap(1)
     def loop(**options):

@@ -9,6 +9,7 @@ from functools import partial
 from benchmarks.features.timing import Job
 
 FIT = "import bmc_ppl, sklearn.datasets as d; bmc_ppl.{}().fit(*d.load_iris(return_X_y=True))"
+COMBINE = "import bmc_ppl, numpy; bmc_ppl.combine(numpy.random.default_rng(0).normal(-1, 0.3, (150, 3)))"
 
 
 def jobs():
@@ -18,13 +19,10 @@ def jobs():
         )
     }
     yield Job("Importing BMCClassifier", partial(run, "from bmc_ppl import BMCClassifier"), peers)
-    for name in ("BMCClassifier", "BMCRegressor", "BCMACRegressor", "BNNRegressor"):
-        run(code := FIT.format(name))
-        yield Job(
-            f"{name}: a process that fits iris",
-            partial(run, code),
-            {"With a cold cache": partial(cold, code)},
-        )
+    estimators = ("BMCClassifier", "BMCRegressor", "BCMACRegressor", "BNNRegressor")
+    for name, code in ({"combine": COMBINE} | {name: FIT.format(name) for name in estimators}).items():
+        run(code)
+        yield Job(f"{name}: a new process", partial(run, code), {"With a cold cache": partial(cold, code)})
 
 
 def run(code, **variables):

@@ -7,6 +7,7 @@ import timeit
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import psutil
@@ -29,6 +30,13 @@ class Job:
     work: Callable | None = None
 
 
+class Measured(NamedTuple):
+    seconds: float
+    work: float
+    megabytes: float  # the peak growth of resident memory
+    sampling: float | None  # a trace's own seconds, which leave out compiling
+
+
 def nuts(model, **options):
     """``pm.sample`` at its quickest: its data frozen, and no BLAS threads to compete with its chains."""
     with threadpool_limits(1):
@@ -36,17 +44,18 @@ def nuts(model, **options):
 
 
 def report(job):
-    seconds, work, megabytes = measure(job.ours, job.work)
-    print(f"{job.name:54}{seconds:9.4f} s {megabytes:5.0f} MB", flush=True)
+    """A peer's line ends in its time over ours and, for ``pm.sample``, the same without its compile."""
+    ours = measure(job.ours, job.work)
+    print(f"{job.name:54}{ours.seconds:9.4f} s {ours.megabytes:5.0f} MB", flush=True)
     for name, peer in job.peers.items():
-        its_seconds, its_work, its_megabytes = _measured.get(peer) or measure(peer, job.work)
-        _measured[peer] = its_seconds, its_work, its_megabytes
-        ratio = its_seconds / its_work * work / seconds
-        print(f"    {name:50}{its_seconds:9.4f} s {its_megabytes:5.0f} MB {ratio:8.2f}", flush=True)
+        its = _measured[peer] = _measured.get(peer) or measure(peer, job.work)
+        times = [its.seconds, *([its.sampling] if its.sampling else [])]
+        ratios = "".join(f"{time / its.work * ours.work / ours.seconds:9.2f}" for time in times)
+        print(f"    {name:50}{its.seconds:9.4f} s {its.megabytes:5.0f} MB{ratios}", flush=True)
 
 
 def measure(call, work):
-    """Seconds, work done, and the peak growth of resident memory. A quick call's time is the best of more."""
+    """A quick call's time is the best of several."""
     gc.collect()
     with suppress(AttributeError):  # Otherwise glibc would reuse memory that is already resident.
         ctypes.CDLL(None).malloc_trim(0)
@@ -72,4 +81,5 @@ def measure(call, work):
     if seconds < 3:
         seconds = min(seconds, *timeit.repeat(call, number=1, repeat=5 if seconds < 0.3 else 2))
     plt.close("all")
-    return seconds, work(result) if work else 1, (max(readings) - readings[0]) / 1e6
+    sampling = result.posterior.attrs.get("sampling_time") if hasattr(result, "posterior") else None
+    return Measured(seconds, work(result) if work else 1, (max(readings) - readings[0]) / 1e6, sampling)
