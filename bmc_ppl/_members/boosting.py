@@ -33,12 +33,11 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
     def fit(self, X: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         rows, columns = X.shape
-        edges = _edges(X, bins=int(np.clip(rows // 12, 16, 255)))
-        binned = np.array([np.searchsorted(e, x).astype(np.uint8) for e, x in zip(edges, X.T, strict=True)])
+        edges = bin_edges(X, bins=int(np.clip(rows // 12, 16, 255)))
         weights = np.ones(rows) if sample_weight is None else np.array(sample_weight, dtype=float)
         self.start_ = np.log(np.bincount(codes, weights) + 1)
-        self.columns_, cuts, self.leaves_ = _boost(
-            binned,
+        self.columns_, cuts, leaves = _boost(
+            to_bins(X, edges),
             np.isfinite(edges).sum(1) + 1,
             codes,
             weights,
@@ -47,25 +46,33 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
             float(self.rate),
             np.random.default_rng(self.random_state),
         )
-        self.thresholds_ = edges[self.columns_, cuts]
+        self.thresholds_, self.leaves_ = edges[self.columns_, cuts], leaves.astype(np.float32)
         return self
 
     def predict_proba(self, X: NDArray) -> NDArray:
-        trees = [
-            np.require(a, requirements=["C", "W"]) for a in (self.columns_, self.thresholds_, self.leaves_)
-        ]
-        scores = np.tile(self.start_, (len(X), 1))
-        for rows in gen_batches(len(X), ROWS_PER_BLOCK):
-            _add_trees(np.array(X[rows].T, order="C"), *trees, scores[rows])
+        scores = add_trees(X, self.columns_, self.thresholds_, self.leaves_, np.tile(self.start_, (len(X), 1)))
         return softmax(scores, axis=1)
 
     def predict(self, X: NDArray) -> NDArray:
         return self.classes_[self.predict_proba(X).argmax(1)]
 
 
-def _edges(X: NDArray, bins: int) -> NDArray:
+def add_trees(X: NDArray, columns: NDArray, thresholds: NDArray, leaves: NDArray, scores: NDArray) -> NDArray:
+    """Add oblivious trees' predictions to the (rows, outputs) ``scores``, in place."""
+    trees = [np.require(values, requirements=["C", "W"]) for values in (columns, thresholds, leaves)]
+    for rows in gen_batches(len(X), ROWS_PER_BLOCK):
+        _add_trees(np.array(X[rows].T, order="C"), *trees, scores[rows])
+    return scores
+
+
+def to_bins(X: NDArray, edges: NDArray) -> NDArray[np.uint8]:
+    """(columns, rows): how many of its column's edges each value is above."""
+    return np.array([np.searchsorted(e, x).astype(np.uint8) for e, x in zip(edges, X.T, strict=True)])
+
+
+def bin_edges(X: NDArray, bins: int) -> NDArray:
     """(columns, bins) thresholds, midway between neighbouring values and padded with infinity."""
-    edges = np.full((X.shape[1], bins), np.inf)
+    edges = np.full((X.shape[1], bins), np.inf, X.dtype)
     for row, column in zip(edges, X.T, strict=True):
         values, counts = np.unique(column, return_counts=True)
         below = np.arange(len(values) - 1)

@@ -11,6 +11,8 @@ from sklearn.dummy import DummyClassifier
 from bmc_ppl.inference._core import one_blas_thread
 
 from .errors import MemberError, blaming, interruptible
+from .flat_forest import FlatForest
+from .forests import FORESTS
 from .member import Fit, Member, class_positions
 from .metadata import fit_with
 from .parts import seeded
@@ -71,4 +73,6 @@ def _fit(member: Member, sample: Sample, seed: int, *, holds_out: bool) -> tuple
             fit_with(estimator, X, target, sample.weights, sample.groups, dict(member.fit_parameters))
     if classes is not None and not member.recoded and hasattr(estimator, "classes_"):
         columns = class_positions(estimator.classes_, classes)
+    if not member.is_users and type(estimator) in FORESTS:
+        estimator = FlatForest().fit(estimator).compacted(estimator)
     return Fit(estimator, columns).scaled_to(X, len(y)), held_out

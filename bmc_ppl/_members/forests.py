@@ -14,6 +14,9 @@ from sklearn.ensemble import (
 )
 from sklearn.utils.validation import validate_data
 
+from .blocks import in_blocks
+from .flat_forest import FlatForest
+
 FORESTS = (RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor)
 
 
@@ -40,6 +43,9 @@ def predict_forest(forest: Any, X: Any) -> NDArray[np.float64]:
         X = values.astype(np.float32)
     else:
         X = validate_data(forest, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
+    # Copying a node costs about what it saves on two rows.
+    if len(X) > 2 * trees[0].node_count and forest.max_leaf_nodes is None and not np.isnan(X).any():
+        return in_blocks(FlatForest().fit(forest).predict_proba, X)
     # Rows that share a leaf of one tree take similar paths in all, which the processor then foresees.
     order = trees[0].apply(X).argsort()
     X = X[order]

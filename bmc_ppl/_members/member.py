@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from bmc_ppl._tables import Encoding, last_step
 from bmc_ppl.models._combination import MAX_MEMBERS
 
+from .blocks import in_blocks
 from .errors import blaming
 from .forests import is_plain_forest, predict_forest
 
@@ -66,6 +67,8 @@ class Fit:
         estimator, X = self.estimator, self.own_columns(X)
         if is_plain_forest(estimator, X):
             values = predict_forest(estimator, X)
+        elif type(estimator).__module__.startswith(__package__):
+            values = in_blocks(estimator.predict if self.columns is None else estimator.predict_proba, X)
         elif self.columns is None:
             values = estimator.predict(X)
         elif hasattr(estimator, "predict_proba"):

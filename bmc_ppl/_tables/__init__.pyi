@@ -8,6 +8,7 @@ from .encoding import TableForms as TableForms
 from .encoding import choose_encoding as choose_encoding
 from .encoding import dense_encoder as dense_encoder
 from .encoding import encode_dense as encode_dense
+from .encoding import keyed_columns as keyed_columns
 from .encoding import last_step as last_step
 from .limits import MAX_DRAWN_VALUES as MAX_DRAWN_VALUES
 from .limits import VALUES_PER_CHUNK as VALUES_PER_CHUNK

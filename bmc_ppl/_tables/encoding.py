@@ -23,12 +23,16 @@ from .table import Schema
 # "table": as the user gave it. "pairwise": that, for a kernel or distances, against the training rows.
 # "codes": `read_features`' matrix. "frame": that with the columns' names, and categories for the codes.
 # The others have one-hot categories, and numbers that keep their "gaps", are "filled", or are filled and
-# "scaled" (the built-in members' form).
-type Encoding = Literal["table", "pairwise", "codes", "frame", "gaps", "filled", "scaled"]
+# "scaled". The last is for built-in members, with the parts of dates. So is "keyed", which does not bend large
+# values, and ends with the codes of the `keyed_columns`.
+type Encoding = Literal["table", "pairwise", "codes", "frame", "gaps", "filled", "scaled", "keyed"]
 
 MAX_DENSE_VALUES = 500_000_000  # 4 GB
 # Standardised values approach this bound smoothly, so that one outlier cannot dominate a distance.
 OUTLIER_BOUND = 4.0
+# Up to this many levels, one-hot columns are all that a learner needs.
+FEW_LEVELS = 4
+DAYS_PER_YEAR = 365.2425
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class Encoder:
 
     For a "frame", ``categories`` has, by column, the user's categories and each code's place among them, and
     ``fill`` has what to put in each column's gaps. For "pairwise", ``against`` has the training rows.
+    ``dates`` and ``keys`` are the places of the columns whose parts, and whose codes, are added.
     """
 
     encoding: Encoding
@@ -95,6 +100,8 @@ class Encoder:
     categories: dict[int, tuple[pd.Index, NDArray[np.intp]]] | None = None
     fill: NDArray[np.float64] | None = None
     against: NDArray[np.intp] | None = None
+    dates: tuple[int, ...] = ()
+    keys: tuple[int, ...] = ()
 
     @classmethod
     def as_frame(cls, rows: TableForms, schema: Schema) -> Self:
@@ -114,7 +121,8 @@ class Encoder:
 
     @classmethod
     def fit(cls, encoding: Encoding, X: Any, schema: Schema) -> Self:
-        if encoding in ("table", "codes") or (sparse.issparse(X) and encoding != "scaled"):
+        built_in = encoding in ("scaled", "keyed")
+        if encoding in ("table", "codes") or (sparse.issparse(X) and not built_in):
             return cls(encoding)
         if encoding == "gaps" and not schema.categorical.any():
             return cls(encoding)
@@ -124,13 +132,16 @@ class Encoder:
                 f"Dense and one-hot, X would be {X.shape[0]:,} x {schema.one_hot_width:,}, over the limit of "
                 f"{MAX_DENSE_VALUES:,} values. Give `members` that take sparse input or encode X themselves."
             )
-        transformer = dense_encoder(schema.categorical)
+        dates = tuple(place for place, column in enumerate(schema.columns) if built_in and column.kind == "date")
+        keys = keyed_columns(schema) if encoding == "keyed" else ()
+        X = _with_date_parts(_dense(X), dates)
+        transformer = dense_encoder(np.pad(schema.categorical, (0, X.shape[1] - len(schema.columns))))
         if encoding == "gaps":
             transformer.set_params(numbers="passthrough")
         elif encoding == "filled":
             transformer.set_params(numbers__standardscaler=None)
         with _in_this_thread():
-            return cls(encoding, transformer.fit(_dense(X)))
+            return cls(encoding, transformer.fit(X), dates=dates, keys=keys)
 
     def __call__(self, X: Any) -> Any:
         if self.against is not None:
@@ -146,8 +157,27 @@ class Encoder:
             return frame
         if self.transformer is None:
             return X
-        encoded = encode_dense(self.transformer, _dense(X))
+        X = _with_date_parts(_dense(X), self.dates)
+        encoded = encode_dense(self.transformer, X)
+        if self.keys:
+            return np.hstack([encoded, np.nan_to_num(X[:, self.keys], nan=-1)])
         return encoded / np.hypot(1, encoded / OUTLIER_BOUND) if self.encoding == "scaled" else encoded
+
+
+def keyed_columns(schema: Schema) -> tuple[int, ...]:
+    """The places of the categories whose codes end the "keyed" encoding."""
+    return tuple(place for place, column in enumerate(schema.columns) if len(column.levels) > FEW_LEVELS)
+
+
+def _with_date_parts(X: NDArray, dates: tuple[int, ...]) -> NDArray:
+    """Add each date's weekday, time of day and place in the year. The last is also given on a circle."""
+    if not dates:
+        return X
+    days = X[:, dates]
+    season = np.floor(days % DAYS_PER_YEAR)
+    angle = 2 * np.pi * season / DAYS_PER_YEAR
+    weekday = (np.floor(days) + 3) % 7  # 1970 began on a Thursday.
+    return np.hstack([X, weekday, weekday // 5, (days % 1).round(6), season, np.sin(angle), np.cos(angle)])
 
 
 def dense_encoder(categorical: NDArray[np.bool_]) -> ColumnTransformer:
