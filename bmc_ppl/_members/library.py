@@ -5,31 +5,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
-    RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import StandardScaler
 
-from bmc_ppl._tables import MANY_LEVELS, Schema, dense_encoder
+from bmc_ppl._tables import MANY_LEVELS, Schema, keyed_columns
 
 from .bagged_tree import BaggedTree
 from .boosting import ObliviousBoosting
 from .kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from .member import Member
+from .network import Network
+from .relevance import RelevanceKernel
 from .splits import MANY_ROWS
+from .stopped_boosting import StoppedBoosting
+from .stopping import LARGE
 
 ROWS_PER_TREE = 50_000
 # Bounds a forest's memory: a leaf holds one value a class, and its links take as much as 8 more.
 VALUES_PER_TREE = 250_000
-ROWS_TO_STOP_EARLY = 10
+# A smaller table is boosted for a fixed number of rounds, unless its classes would make those trees large.
+ROWS_TO_STOP_EARLY, FEW_CLASSES = 1000, 25
+# scikit-learn's boosting stops on a stratified split, which needs a few rows of every class.
+ROWS_TO_STRATIFY = 10
 
 
 def paper_trees() -> list[Member]:
@@ -37,62 +42,54 @@ def paper_trees() -> list[Member]:
 
 
 def default_classifiers(schema: Schema, class_counts: NDArray[np.intp]) -> list[Member]:
-    """Learners that err differently. Their sizes follow the table's shape; nothing is tuned on its labels."""
-    rows = int(class_counts.sum())
-    large = rows >= MANY_ROWS
+    """Learners that err differently. Which ones, and their sizes, follow the table's shape."""
+    rows, classes = int(class_counts.sum()), len(class_counts)
     columns_tried = min(0.6, 4 / math.sqrt(schema.one_hot_width))
-    forest = {"criterion": "entropy", **_forest_size(rows, len(class_counts))}
-    centres = _centres(rows)
-    members = [
+    forest, centres = {"criterion": "entropy", **_forest_size(rows, classes)}, _centres(rows)
+    many_levels = any(len(column.levels) > MANY_LEVELS for column in schema.columns)
+    if rows < ROWS_TO_STOP_EARLY and classes <= FEW_CLASSES and not many_levels:
+        trained = [Member("boosting", ObliviousBoosting(250, depth=6))]
+    else:
+        keyed: dict[str, Any] = {"classify": True, "codes": len(keyed_columns(schema))}
+        trained = [
+            Member("boosting", StoppedBoosting(depth=6, **keyed), "keyed"),
+            Member("shallow_boosting", StoppedBoosting(depth=3, with_line=True, **keyed), "keyed"),
+            Member("network", Network(**keyed), "keyed"),
+        ]
+    if rows >= LARGE and class_counts.min() >= ROWS_TO_STRATIFY:
+        deep = HistGradientBoostingClassifier(max_iter=400, early_stopping=True, l2_regularization=1.0)
+        trained.append(Member("deep_boosting", deep))
+    return [
         Member("random_forest", RandomForestClassifier(**forest)),
         Member("extra_trees", ExtraTreesClassifier(max_features=columns_tried, **forest)),
-        Member("boosting", ObliviousBoosting(400, depth=7) if large else ObliviousBoosting(250, depth=6)),
+        *trained,
         Member("logistic", LogisticRegression(alpha=0.5, max_iter=1000)),
         Member("local_kernel", KernelRidgeClassifier(locality=1.5, penalty=0.3, centres=centres)),
         Member("smooth_kernel", KernelRidgeClassifier(locality=0.3, penalty=0.01, centres=centres)),
     ]
 
-    # Stopping early needs a stratified split, and so a few rows of every class.
-    stops = bool(large and class_counts.min() >= ROWS_TO_STOP_EARLY)
-    deep = HistGradientBoostingClassifier(
-        max_iter=400 if stops else 60, early_stopping=stops, l2_regularization=1.0
-    )
-    if _has_many_levels(schema).any() and class_counts.max() >= 2 * MANY_LEVELS:
-        members.append(_on_all_levels("deep_boosting", deep, schema, TargetEncoder()))
-    elif large:
-        members.append(Member("deep_boosting", deep))
-    return members
-
 
 def default_regressors(schema: Schema, rows: int) -> list[Member]:
     """The same kinds of learner. The Bayesian CMAC is not one, as it would take most of the time."""
-    large, forest, centres = rows >= MANY_ROWS, _forest_size(rows, 1), _centres(rows)
-    boosting = HistGradientBoostingRegressor(
-        max_iter=500 if large else 100,
-        early_stopping=large,
-        max_leaf_nodes=31 if large else 8,
-        min_samples_leaf=20 if large else 5,
-    )
-    if _has_many_levels(schema).any() and rows >= 2 * MANY_LEVELS:
-        boosted = _on_all_levels("boosting", boosting, schema, TargetEncoder(target_type="continuous"))
-    else:
-        boosted = Member("boosting", boosting)
+    width, codes, centres = schema.one_hot_width, len(keyed_columns(schema)), _centres(rows)
+    forest = ExtraTreesRegressor(max_features=min(1.0, 6 / math.sqrt(width)), **_forest_size(rows, 1))
     # The scaled form bends large values, and a straight line should stay straight.
     linear = make_pipeline(
         StandardScaler(with_mean=False), RidgeCV(np.logspace(-4, 4, 9)) if rows > 4 else Ridge()
     )
-    return [
-        Member("random_forest", RandomForestRegressor(max_features=0.4, **forest)),
-        Member(
-            "extra_trees",
-            ExtraTreesRegressor(max_features=min(1.0, 6 / math.sqrt(schema.one_hot_width)), **forest),
-        ),
-        boosted,
+    members = [
+        Member("extra_trees", forest),
+        Member("boosting", StoppedBoosting(codes=codes), "keyed"),
+        Member("network", Network(pieces=8, from_line=True, codes=codes), "keyed"),
+        Member("log_network", Network(pieces=8, on_logs=True, codes=codes), "keyed"),
         Member("linear", linear, "filled"),
         Member("local_kernel", KernelRidgeRegressor(locality=0.7, penalty=0.01, centres=centres)),
         Member("smooth_kernel", KernelRidgeRegressor(locality=0.1, penalty=1e-4, centres=centres)),
-        Member("fine_kernel", KernelRidgeRegressor(locality=3.0, penalty=0.03, centres=centres)),
+        Member("relevance_kernel", RelevanceKernel(min(centres, 700))),
     ]
+    if rows >= LARGE:
+        members.append(Member("deep_boosting", HistGradientBoostingRegressor(max_iter=500, early_stopping=True)))
+    return members
 
 
 def _forest_size(rows: int, outputs: int) -> dict[str, Any]:
@@ -106,14 +103,3 @@ def _forest_size(rows: int, outputs: int) -> dict[str, Any]:
 
 def _centres(rows: int) -> int:
     return 1000 if rows <= 2 * ROWS_PER_TREE else 500
-
-
-def _has_many_levels(schema: Schema) -> NDArray[np.bool_]:
-    return np.array([len(column.levels) > MANY_LEVELS for column in schema.columns])
-
-
-def _on_all_levels(name: str, learner: Any, schema: Schema, encoder: TargetEncoder) -> Member:
-    """The other members see only a column's commonest levels. This one learns from them all."""
-    many = _has_many_levels(schema)
-    parts = [("all", dense_encoder(schema.categorical), np.arange(len(many))), ("levels", encoder, many)]
-    return Member(name, make_pipeline(ColumnTransformer(parts), learner), "codes")

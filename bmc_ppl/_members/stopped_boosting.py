@@ -25,8 +25,8 @@ class StoppedBoosting(Stopped):
     """A member of the default library.
 
     A node's Newton step is shrunk towards its parent's by ``penalty`` rows, so that depth costs little where
-    rows are few. With many classes, a tree's splits follow one random contrast of them. With ``from_line``,
-    the trees of a regressor start from a ridge regression.
+    rows are few. With many classes, a tree's splits follow one random contrast of them. With ``with_line``,
+    a ridge regression's prediction is one more input.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class StoppedBoosting(Stopped):
         depth: int = 6,
         rate: float = 0.08,
         penalty: float = 10.0,
-        from_line: bool = False,
+        with_line: bool = False,
         classify: bool = False,
         codes: int = 0,
         random_state: int | None = None,
@@ -44,7 +44,7 @@ class StoppedBoosting(Stopped):
         self.depth = depth
         self.rate = rate
         self.penalty = penalty
-        self.from_line = from_line
+        self.with_line = with_line
         self.classify = classify
         self.codes = codes
         self.random_state = random_state
@@ -63,7 +63,7 @@ class StoppedBoosting(Stopped):
         edges = bin_edges(X, bins=255)
         binned, bins = to_bins(X, edges), np.isfinite(edges).sum(axis=1) + 1
         start = self._start(targets, weights)
-        scores, new_scores = self._first_scores(start, line).T.copy(), self._first_scores(start, aside[1])
+        scores, new_scores = np.tile(start[:, None], rows), np.tile(start, (len(new), 1))
         rounds = min(self.rounds, MOST_ROW_VISITS // rows, MOST_LEAF_VALUES // (outputs << self.depth))
         # A short, wide table can afford to try more of its columns, and its signal may lie in few.
         tried = math.ceil(min(0.6 * width, max(2.5 * math.sqrt(width), min(0.3 * width, 40_000 / rows))))
@@ -83,13 +83,10 @@ class StoppedBoosting(Stopped):
 
     def _scores(self, state: Any, inputs: NDArray, line: NDArray) -> NDArray:
         start, *trees = state
-        return add_trees(self._columns(inputs, line), *trees, self._first_scores(start, line))
+        return add_trees(self._columns(inputs, line), *trees, np.tile(start, (len(inputs), 1)))
 
     def _columns(self, inputs: NDArray, line: NDArray) -> NDArray:
-        return np.hstack([inputs, line], dtype=np.float32) if self.from_line else inputs
-
-    def _first_scores(self, start: NDArray, line: NDArray) -> NDArray:
-        return line.copy() if self.from_line and not self.classify else np.tile(start, (len(line), 1))
+        return np.hstack([inputs, line], dtype=np.float32) if self.with_line else inputs
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

@@ -1,13 +1,14 @@
 """Learners that train in steps, for as long as held-out rows gain by it."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax, softmax
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 from .summaries import learn_summaries, summarise
 
@@ -34,7 +35,7 @@ class Stopped(BaseEstimator):
     A run's scores are a standardised outcome, the log odds of two classes, or the logits of more.
     """
 
-    refit = on_logs = False
+    on_logs = False
     classify: bool
     codes: int
     random_state: int | None
@@ -54,6 +55,9 @@ class Stopped(BaseEstimator):
 
     def predict_proba(self, X: NDArray) -> NDArray:
         return self._mean(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), estimator_type="classifier" if self.classify else "regressor")
 
     def _mean(self, X: NDArray) -> NDArray:
         total = sum(
@@ -78,9 +82,6 @@ class Stopped(BaseEstimator):
         tests = [rows[fold == (k + folds // 2) % folds] for k in range(runs)]
         steps = [run(np.setdiff1d(rows, test) if len(X) > 1 else rows, test) for test in tests]
         held_out, kept = self._stop(steps, tests, targets, weights)
-        if self.refit:
-            *_, (_, last) = islice(run(rows, rows[:1]), round((self.steps_ + 1) * (1 + 1 / folds)))
-            kept = (last,)
         self.runs_ = [(learnt, self._kept(state)) for learnt, state in kept]
         if self.on_logs:
             tested = np.concatenate(tests)

@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1200, 4))
 MEAN = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2])
 Y = MEAN + 0.2 * RNG.standard_normal(1200)
-STOPPED = [StoppedBoosting(400, depth=4), StoppedBoosting(400, depth=4, from_line=True), Network(32, 15)]
+STOPPED = [StoppedBoosting(400, depth=4), StoppedBoosting(400, depth=4, with_line=True), Network(32, 15)]
 
 
 def fresh(learner, **parameters):
