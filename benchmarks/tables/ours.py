@@ -1,4 +1,4 @@
-"""Our defaults on the larger tables, and their ratios to the peers: ``python -m benchmarks.tables.ours FOLDER``.
+"""Our defaults on the larger tables, beside the peers: ``python -m benchmarks.tables.ours FOLDER``.
 
 FOLDER is what `splits` wrote. ``reference/table_peers.csv`` is what `peers` wrote, with each peer's version
 and each table's half added. Its CPU seconds compare with ours only on a like machine, with one BLAS thread.
@@ -43,7 +43,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tables", nargs="+", help="only these")
-    parser.add_argument("--output", type=Path, help="add our scores to this file, and compare all that it holds")
+    parser.add_argument(
+        "--output", type=Path, help="add our scores to this file, and compare all that it holds"
+    )
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob("*.parquet"))
     paths = [path for path in paths if not arguments.tables or path.stem.split("-", 1)[1] in arguments.tables]

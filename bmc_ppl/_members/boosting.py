@@ -50,7 +50,9 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: NDArray) -> NDArray:
-        scores = add_trees(X, self.columns_, self.thresholds_, self.leaves_, np.tile(self.start_, (len(X), 1)))
+        scores = add_trees(
+            X, self.columns_, self.thresholds_, self.leaves_, np.tile(self.start_, (len(X), 1))
+        )
         return softmax(scores, axis=1)
 
     def predict(self, X: NDArray) -> NDArray:

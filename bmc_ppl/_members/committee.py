@@ -36,7 +36,9 @@ class Bench:
         for place, fit in self.fits.items():
             try:
                 with blaming(names[place]):
-                    predicted = fit.predict(X if encoder.encoding in ("scaled", "keyed") else private(X), outputs)
+                    predicted = fit.predict(
+                        X if encoder.encoding in ("scaled", "keyed") else private(X), outputs
+                    )
             except MemberError as error:
                 if self.spare is None or encoder is self.spare or not error.is_refusal:
                     raise

@@ -46,7 +46,9 @@ class FlatForest(BaseEstimator):
     def predict_proba(self, X: NDArray) -> NDArray:
         """(rows, outputs): the mean of the trees' leaves."""
         arrays = (np.asarray(X, np.float32), self.roots_, self.nodes_, self.thresholds_, self.values_)
-        return _sum_leaves(*(np.require(array, requirements=["C", "W"]) for array in arrays)) / len(self.roots_)
+        return _sum_leaves(*(np.require(array, requirements=["C", "W"]) for array in arrays)) / len(
+            self.roots_
+        )
 
     def predict(self, X: NDArray) -> NDArray:
         mean = self.predict_proba(X)

@@ -31,8 +31,9 @@ from .stopping import LARGE
 ROWS_PER_TREE = 50_000
 # Bounds a forest's memory: a leaf holds one value a class, and its links take as much as 8 more.
 VALUES_PER_TREE = 250_000
-# A smaller table is boosted for a fixed number of rounds, unless its classes would make those trees large.
-ROWS_TO_STOP_EARLY, FEW_CLASSES = 1000, 25
+# A leaf holds a value for each class, so with more classes than this a small table gets shallow trees.
+MANY_CLASSES = 25
+ROWS_TO_STOP_EARLY = 1000
 # scikit-learn's boosting stops on a stratified split, which needs a few rows of every class.
 ROWS_TO_STRATIFY = 10
 
@@ -46,27 +47,26 @@ def default_classifiers(schema: Schema, class_counts: NDArray[np.intp]) -> list[
     rows, classes = int(class_counts.sum()), len(class_counts)
     columns_tried = min(0.6, 4 / math.sqrt(schema.one_hot_width))
     forest, centres = {"criterion": "entropy", **_forest_size(rows, classes)}, _centres(rows)
-    many_levels = any(len(column.levels) > MANY_LEVELS for column in schema.columns)
-    if rows < ROWS_TO_STOP_EARLY and classes <= FEW_CLASSES and not many_levels:
-        trained = [Member("boosting", ObliviousBoosting(250, depth=6))]
-    else:
-        keyed: dict[str, Any] = {"classify": True, "codes": len(keyed_columns(schema))}
-        trained = [
-            Member("boosting", StoppedBoosting(depth=6, **keyed), "keyed"),
-            Member("shallow_boosting", StoppedBoosting(depth=3, with_line=True, **keyed), "keyed"),
-            Member("network", Network(**keyed), "keyed"),
-        ]
-    if rows >= LARGE and class_counts.min() >= ROWS_TO_STRATIFY:
-        deep = HistGradientBoostingClassifier(max_iter=400, early_stopping=True, l2_regularization=1.0)
-        trained.append(Member("deep_boosting", deep))
-    return [
+    rounds, depth = (400, 7) if rows >= MANY_ROWS else (250, 6 if classes <= MANY_CLASSES else 4)
+    members = [
         Member("random_forest", RandomForestClassifier(**forest)),
         Member("extra_trees", ExtraTreesClassifier(max_features=columns_tried, **forest)),
-        *trained,
+        Member("boosting", ObliviousBoosting(rounds, depth)),
         Member("logistic", LogisticRegression(alpha=0.5, max_iter=1000)),
         Member("local_kernel", KernelRidgeClassifier(locality=1.5, penalty=0.3, centres=centres)),
         Member("smooth_kernel", KernelRidgeClassifier(locality=0.3, penalty=0.01, centres=centres)),
     ]
+    # The members above see only a column's commonest levels. These two learn from them all.
+    if rows >= ROWS_TO_STOP_EARLY or any(len(column.levels) > MANY_LEVELS for column in schema.columns):
+        codes = len(keyed_columns(schema))
+        members.append(
+            Member("shallow_boosting", StoppedBoosting(depth=4, classify=True, codes=codes), "keyed")
+        )
+        members.append(Member("network", Network(classify=True, codes=codes), "keyed"))
+    if rows >= LARGE and class_counts.min() >= ROWS_TO_STRATIFY:
+        deep = HistGradientBoostingClassifier(max_iter=400, early_stopping=True, l2_regularization=1.0)
+        members.append(Member("deep_boosting", deep))
+    return members
 
 
 def default_regressors(schema: Schema, rows: int) -> list[Member]:
@@ -88,7 +88,9 @@ def default_regressors(schema: Schema, rows: int) -> list[Member]:
         Member("relevance_kernel", RelevanceKernel(min(centres, 700))),
     ]
     if rows >= LARGE:
-        members.append(Member("deep_boosting", HistGradientBoostingRegressor(max_iter=500, early_stopping=True)))
+        members.append(
+            Member("deep_boosting", HistGradientBoostingRegressor(max_iter=500, early_stopping=True))
+        )
     return members
 
 

@@ -82,7 +82,9 @@ class Network(Stopped):
             rows_of_step, queue = np.split(queue, [UPDATES_PER_STEP * batch])
             for rows in rows_of_step.reshape(-1, batch):
                 *hidden, scores = _forward(X.take(rows, axis=0), scales, layers)
-                error = (self._expected(scores + shift) - targets.take(rows, axis=0)) * shares.take(rows, axis=0)
+                error = (self._expected(scores + shift) - targets.take(rows, axis=0)) * shares.take(
+                    rows, axis=0
+                )
                 _backward(hidden, error, (scales, layers), gradients)
                 updates += 1
                 _adam(values, gradient, first, second, mean, updates, self.rate, self.decay)

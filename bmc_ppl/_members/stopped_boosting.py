@@ -25,8 +25,7 @@ class StoppedBoosting(Stopped):
     """A member of the default library.
 
     A node's Newton step is shrunk towards its parent's by ``penalty`` rows, so that depth costs little where
-    rows are few. With many classes, a tree's splits follow one random contrast of them. With ``with_line``,
-    a ridge regression's prediction is one more input.
+    rows are few. With many classes, a tree's splits follow one random contrast of them.
     """
 
     def __init__(
@@ -35,7 +34,6 @@ class StoppedBoosting(Stopped):
         depth: int = 6,
         rate: float = 0.08,
         penalty: float = 10.0,
-        with_line: bool = False,
         classify: bool = False,
         codes: int = 0,
         random_state: int | None = None,
@@ -44,7 +42,6 @@ class StoppedBoosting(Stopped):
         self.depth = depth
         self.rate = rate
         self.penalty = penalty
-        self.with_line = with_line
         self.classify = classify
         self.codes = codes
         self.random_state = random_state
@@ -58,7 +55,7 @@ class StoppedBoosting(Stopped):
         aside: tuple[NDArray, NDArray],
         rng: np.random.Generator,
     ) -> Steps:
-        X, new = self._columns(inputs, line), self._columns(*aside)
+        X, new = inputs, aside[0]
         (rows, width), outputs = X.shape, targets.shape[1]
         edges = bin_edges(X, bins=255)
         binned, bins = to_bins(X, edges), np.isfinite(edges).sum(axis=1) + 1
@@ -83,10 +80,7 @@ class StoppedBoosting(Stopped):
 
     def _scores(self, state: Any, inputs: NDArray, line: NDArray) -> NDArray:
         start, *trees = state
-        return add_trees(self._columns(inputs, line), *trees, np.tile(start, (len(inputs), 1)))
-
-    def _columns(self, inputs: NDArray, line: NDArray) -> NDArray:
-        return np.hstack([inputs, line], dtype=np.float32) if self.with_line else inputs
+        return add_trees(inputs, *trees, np.tile(start, (len(inputs), 1)))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -133,7 +127,15 @@ def _grow(
                 order[place], order[other] = order[other], order[place]
                 column, chance = order[place], rng.random()
                 gain, cut = _best_cut(
-                    binned[column], bins[column], chance, chosen, node, level, moments, penalty * unit, histogram
+                    binned[column],
+                    bins[column],
+                    chance,
+                    chosen,
+                    node,
+                    level,
+                    moments,
+                    penalty * unit,
+                    histogram,
                 )
                 if gain > best:
                     best, columns[tree, level], cuts[tree, level] = gain, column, cut
@@ -143,7 +145,9 @@ def _grow(
         for k in range(outputs):
             steps = _leaf_steps(leaf, depth, gradient[k], curvature[k], penalty * unit)
             for place in range(2**depth):
-                leaves[tree, place, k] = rate * (min(max(steps[place], -8.0), 8.0) if classify else steps[place])
+                leaves[tree, place, k] = rate * (
+                    min(max(steps[place], -8.0), 8.0) if classify else steps[place]
+                )
             for row in range(rows):
                 scores[k, row] += leaves[tree, leaf[row], k]
     return columns, cuts, leaves
@@ -200,7 +204,9 @@ def _best_cut(
         for place in range(nodes):
             left = histogram[np.uint32(cut * nodes + place)]
             right = histogram[np.uint32(last * nodes + place)] - left
-            gain += left.real * left.real / (left.imag + prior) + right.real * right.real / (right.imag + prior)
+            gain += left.real * left.real / (left.imag + prior) + right.real * right.real / (
+                right.imag + prior
+            )
         if gain > best:
             best, best_cut = gain, ((cut + 1) << shift) - offset - 1
     return best, best_cut

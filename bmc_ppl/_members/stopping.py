@@ -57,7 +57,9 @@ class Stopped(BaseEstimator):
         return self._mean(X)
 
     def __sklearn_tags__(self) -> Tags:
-        return replace(super().__sklearn_tags__(), estimator_type="classifier" if self.classify else "regressor")
+        return replace(
+            super().__sklearn_tags__(), estimator_type="classifier" if self.classify else "regressor"
+        )
 
     def _mean(self, X: NDArray) -> NDArray:
         total = sum(
@@ -97,7 +99,9 @@ class Stopped(BaseEstimator):
         best, best_of_others, last_gain = np.inf, np.full(len(tests), np.inf), 0
         for step, results in enumerate(zip(*steps, strict=False)):
             scores, states = zip(*results, strict=True)
-            losses = np.array([weights[t] @ self._loss(s, targets[t]) for s, t in zip(scores, tests, strict=True)])
+            losses = np.array(
+                [weights[t] @ self._loss(s, targets[t]) for s, t in zip(scores, tests, strict=True)]
+            )
             others = losses.sum() - losses
             for k in np.flatnonzero(others < best_of_others):
                 best_of_others[k], held_out[tests[k]] = others[k], scores[k]

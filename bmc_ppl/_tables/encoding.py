@@ -23,8 +23,8 @@ from .table import Schema
 # "table": as the user gave it. "pairwise": that, for a kernel or distances, against the training rows.
 # "codes": `read_features`' matrix. "frame": that with the columns' names, and categories for the codes.
 # The others have one-hot categories, and numbers that keep their "gaps", are "filled", or are filled and
-# "scaled". The last is for built-in members, with the parts of dates. So is "keyed", which does not bend large
-# values, and ends with the codes of the `keyed_columns`.
+# "scaled". The last is for built-in members, with the parts of dates. So is "keyed", which does not bend
+# large values, and ends with the codes of the `keyed_columns`.
 type Encoding = Literal["table", "pairwise", "codes", "frame", "gaps", "filled", "scaled", "keyed"]
 
 MAX_DENSE_VALUES = 500_000_000  # 4 GB
@@ -132,7 +132,9 @@ class Encoder:
                 f"Dense and one-hot, X would be {X.shape[0]:,} x {schema.one_hot_width:,}, over the limit of "
                 f"{MAX_DENSE_VALUES:,} values. Give `members` that take sparse input or encode X themselves."
             )
-        dates = tuple(place for place, column in enumerate(schema.columns) if built_in and column.kind == "date")
+        dates = tuple(
+            place for place, column in enumerate(schema.columns) if built_in and column.kind == "date"
+        )
         keys = keyed_columns(schema) if encoding == "keyed" else ()
         X = _with_date_parts(_dense(X), dates)
         transformer = dense_encoder(np.pad(schema.categorical, (0, X.shape[1] - len(schema.columns))))

@@ -17,6 +17,7 @@ from skops.io import dumps, get_untrusted_types, loads
 
 import bmc_ppl as bmc
 from bmc_ppl._members.boosting import ObliviousBoosting
+from bmc_ppl._members.flat_forest import FlatForest
 from bmc_ppl._members.forests import FORESTS, is_plain_forest, predict_forest
 from bmc_ppl._members.kernel_ridge import KernelRidgeRegressor
 from bmc_ppl._storage.packing import holds_trees
@@ -39,6 +40,17 @@ def test_a_tree_at_a_time_gives_the_forests_prediction(kind):
     assert is_plain_forest(forest, GAPPY) and not is_plain_forest(forest, GAPPY[:, :2])
     np.testing.assert_array_equal(predict_forest(forest, GAPPY[50:]), expected)
     np.testing.assert_array_equal(predict_forest(forest, np.asfortranarray(GAPPY[50:51])), expected[:1])
+
+
+@pytest.mark.parametrize("kind", FORESTS)
+def test_a_flat_forest_gives_the_forests_prediction_in_blocks(kind, monkeypatch):
+    monkeypatch.setattr("bmc_ppl._members.blocks.ROWS_PER_BLOCK", 2500)
+    forest = kind(7, min_samples_leaf=2, random_state=0).fit(X, Y)
+    # Values on a threshold, which single precision rounds either way.
+    new = np.r_[RNG.standard_normal((3000, 4)), np.tile(forest[0].tree_.threshold[:, None], 4)]
+    expected = getattr(forest, "predict_proba", forest.predict)(new).reshape(len(new), -1)
+    np.testing.assert_allclose(predict_forest(forest, new), expected)
+    np.testing.assert_allclose(FlatForest().fit(forest).compacted(forest).predict_proba(new), expected)
 
 
 def test_a_forest_that_encodes_categories_itself_is_left_to_do_so():

@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1200, 4))
 MEAN = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2])
 Y = MEAN + 0.2 * RNG.standard_normal(1200)
-STOPPED = [StoppedBoosting(400, depth=4), StoppedBoosting(400, depth=4, with_line=True), Network(32, 15)]
+STOPPED = [StoppedBoosting(400, depth=4), Network(32, 15), Network(32, 15, pieces=4, from_line=True)]
 
 
 def fresh(learner, **parameters):
@@ -51,12 +51,20 @@ def test_row_weights_count(learner):
     assert fit.predict(np.zeros((1, 1))) == pytest.approx(0.9, abs=0.04)
 
 
-@pytest.mark.parametrize("learner", STOPPED[::2], ids=repr)
+@pytest.mark.parametrize("learner", STOPPED[:2], ids=repr)
 @pytest.mark.parametrize("edges", [[0], [-0.5, 0.5]])
 def test_classes_are_learnt(learner, edges):
     y, fit = np.digitize(Y, edges), fresh(learner, classify=True)
     held_out = log_loss(y[:600], fit.fit_held_out(X[:600], y[:600]))
     assert max(held_out, log_loss(y[600:], fit.predict_proba(X[600:]))) < 0.62 * np.log(len(edges) + 1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_network_on_logs_predicts_the_mean_of_a_skewed_outcome(sign):
+    y = sign * np.exp(X[:, 0] + 0.7 * np.random.default_rng(1).standard_normal(1200))
+    fit = fresh(Network(32, 15, on_logs=True))
+    fit.fit_held_out(X, y)
+    assert fit.predict(np.zeros((1, 4))) == pytest.approx(sign * np.exp(0.7**2 / 2), rel=0.15)
 
 
 def test_noise_stops_training_sooner_than_signal():
@@ -74,7 +82,9 @@ def test_the_best_cut_is_the_best_on_its_grid(bins):
         return (np.bincount(cell, slope) ** 2 / (np.bincount(cell, mass) + 3)).sum()
 
     moments, histogram = (slope + 1j * mass).astype(np.complex64), np.empty(200, np.complex64)
-    best, cut = _best_cut(column, bins, 0.4, np.arange(300, dtype=np.uint32), node, 2, moments, 3.0, histogram)
+    best, cut = _best_cut(
+        column, bins, 0.4, np.arange(300, dtype=np.uint32), node, 2, moments, 3.0, histogram
+    )
     step = 8 if bins == 255 else 1
     assert cut == max(range(cut % step, bins - 1, step), key=gain)
     assert best == pytest.approx(gain(cut), rel=1e-4)
@@ -93,7 +103,9 @@ def test_the_networks_gradient_is_that_of_its_loss():
     gradient = np.zeros_like(values)
     layers = network._unpack(values, sizes)
     network._backward(network._forward(inputs, *layers)[:-1], error, layers, network._unpack(gradient, sizes))
-    slow = approx_fprime(values, lambda v: (network._forward(inputs, *network._unpack(v, sizes))[-1] * error).sum())
+    slow = approx_fprime(
+        values, lambda v: (network._forward(inputs, *network._unpack(v, sizes))[-1] * error).sum()
+    )
     np.testing.assert_allclose(gradient, slow, atol=1e-4)
 
 
@@ -132,6 +144,6 @@ def test_built_in_members_see_the_parts_of_a_date():
     days = ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()[:, None]
     schema = Schema(None, (Column("date"),))
     parts = Encoder.fit("keyed", days, schema)(days)
-    for part in (dates.dayofweek, dates.dayofweek > 4, dates.dayofyear):
+    for part in (dates.day_of_week, dates.day_of_week > 4, dates.day_of_year):
         assert max(np.corrcoef(column, part)[0, 1] for column in parts.T if column.std() > 1e-6) > 0.97
     assert Encoder.fit("filled", days, schema)(days).shape == (800, 1)

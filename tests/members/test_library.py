@@ -55,17 +55,25 @@ def test_a_column_of_many_levels_is_learnt_from():
     )
     y = rng.integers(2, size=150)[level]
     fit = BMCClassifier(random_state=0).fit(frame[:1000], y[:1000])
-    assert fit.weights_.idxmax() == "deep_boosting"
+    assert fit.weights_.idxmax() in ("shallow_boosting", "network")
     assert fit.score(frame[1000:], y[1000:]) > 0.95
 
 
-@pytest.mark.parametrize("rare", [1, 50])
-def test_a_large_table_adds_deep_boosting_whatever_its_rarest_class(rare):
-    x = np.random.default_rng(0).integers(8, size=(5000, 1)).astype(float)
-    y = np.where(np.arange(5000) < rare, 2, x[:, 0] % 2).astype(int)
-    deep = default_classifiers(Schema(None, (Column(),)), np.bincount(y))[-1]
-    assert deep.name == "deep_boosting"
-    assert deep.estimator.fit(x, y).score(x, y) > 0.98
+@pytest.mark.parametrize(
+    ("class_counts", "added"),
+    [
+        ([400, 500], set()),
+        ([500, 500], {"shallow_boosting", "network"}),
+        ([20_000, 1], {"shallow_boosting", "network"}),
+        ([20_000, 50], {"shallow_boosting", "network", "deep_boosting"}),
+    ],
+)
+def test_more_rows_add_members(class_counts, added):
+    schema = Schema(None, (Column(),))
+    small, given = (
+        {m.name for m in default_classifiers(schema, np.array(c))} for c in ([5, 5], class_counts)
+    )
+    assert given - small == added
 
 
 def test_fractional_weights_move_every_built_in_member():

@@ -80,7 +80,7 @@ def test_labels_of_any_type_survive(labels, tmp_path):
 
 
 def test_the_library_for_large_tables_needs_no_trust(tmp_path, monkeypatch):
-    monkeypatch.setattr("bmc_ppl._members.library.MANY_ROWS", 100)
+    monkeypatch.setattr("bmc_ppl._members.library.LARGE", 100)
     X, y = table(200)
     X["town"] = [f"town {row % 50}" for row in range(200)]
     fit = bmc.BMCClassifier(**SEEDED).fit(X, y > 0.3)
