@@ -82,7 +82,13 @@ def combine_forecasts(
     if power is not None and not (isinstance(power, numbers.Real) and 0 <= power <= 1):
         raise ValueError(f"`power` must be from 0 to 1, not {power!r}.")
     frame = as_frame(forecasts, "forecasts")
-    layout = Layout(time, origin, horizon, model_id, output_type, output_type_id, value, outcome).of(frame)
+    layout = Layout(time, origin, horizon, model_id, output_type, output_type_id, value, outcome)
+    layout = layout.of(frame, forecasts)
+    if observed is None and outcome != value and outcome in frame:
+        raise ValueError(
+            f"Outcomes are not read from the column {outcome!r} of `forecasts`. Give them as `observed`, "
+            "with one row for each time and series, or drop the column."
+        )
     # `update` repeats the seed, so a generator is turned into a number once.
     seed = int(get_random_generator(random_seed, copy=False).integers(2**32))
     options = Options(half_life, power, _effects(varying, layout), seed, sample_kwargs)

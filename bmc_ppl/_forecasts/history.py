@@ -57,7 +57,10 @@ class History:
         latest = np.full((self.now + 1, len(self._series) + 1), np.nan)
         latest[self._dates + 1, series] = y
         self._latest, self._negative = pd.DataFrame(latest).ffill().to_numpy(), ever_negative(y, self._dates)
-        self._errors = PointErrors(y[:, None] - past.lowest(points=True), cells, self._dates, known)
+        points = past.lowest(points=True)
+        medians = np.where(np.isnan(points), past.quantiles(np.array([0.5]))[..., 0], points)
+        typical = member_median(np.abs(y[:, None] - medians), low=True)
+        self._errors = PointErrors(y[:, None] - points, typical, cells, self._dates, known)
 
         quantiles, _, crowd = self._quantiles(past, known, FIT_LEVELS)
         self._overconfidence = crowd.overconfidence(y, self._dates)
@@ -122,6 +125,8 @@ class History:
                     f"Columns {layout.origin!r} and {layout.time!r} must both be dates or both numbers."
                 )
             origins = ticks(self.keys[layout.origin])
+        elif layout.horizon and self.keys[layout.horizon].dtype.kind == "m":
+            origins = ticks(self.keys[layout.time] - self.keys[layout.horizon])
         elif layout.horizon and len(calendar):
             steps = np.searchsorted(calendar, times) - np.ceil(
                 numbers(self.keys[layout.horizon], "forecasts")

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+OPTIONAL = ("output_type", "output_type_id")
 ORIGINS = ("reference_date", "origin_date", "forecast_date")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What each column is called. ``columns`` are the forecasts' own, in their order."""
+    """What each column is called. ``columns`` are the forecasts' own, in their order.
+
+    ``library`` is that of the first forecasts' frame, and ``days`` are its columns of dates without a time.
+    """
 
     time: str
     origin: str | None
@@ -25,12 +29,14 @@ class Layout:
     value: str
     outcome: str
     columns: tuple[str, ...] = ()
+    library: str = "pandas"
+    days: tuple[str, ...] = ()
 
-    def of(self, forecasts: pd.DataFrame) -> Self:
-        """With the columns that these forecasts have."""
-        named = {"model_id": self.model_id, "value": self.value, "time": self.time}
-        for argument, column in (named | {"origin": self.origin, "horizon": self.horizon}).items():
-            if column is not None and column not in forecasts:
+    def of(self, forecasts: pd.DataFrame, given: Any) -> Self:
+        """With the columns that these forecasts have. ``given`` is the user's frame of them."""
+        for argument in ("model_id", "value", "time", "origin", "horizon", *OPTIONAL):
+            column = getattr(self, argument)
+            if column not in (None, *forecasts) and not (argument in OPTIONAL and column == argument):
                 raise ValueError(
                     f"`forecasts` has no column {column!r}. Name one of {list(forecasts)} as `{argument}`."
                 )
@@ -38,7 +44,12 @@ class Layout:
             (name for name in ORIGINS if name in forecasts and name != self.time), None
         )
         horizon = self.horizon or ("horizon" if "horizon" in forecasts else None)
-        return replace(self, origin=origin, horizon=horizon, columns=tuple(forecasts))
+        found = replace(self, origin=origin, horizon=horizon, columns=tuple(forecasts))
+        if given is forecasts:
+            return found
+        frame = nw.from_native(given, eager_only=True)
+        days = tuple(name for name, dtype in frame.schema.items() if dtype == nw.Date)
+        return replace(found, library=frame.implementation.value, days=days)
 
     def like(self, forecasts: pd.DataFrame) -> Self:
         """For later forecasts, whose tasks must be named by the same columns."""
@@ -52,7 +63,7 @@ class Layout:
 
     @property
     def task(self) -> list[str]:
-        others = (self.model_id, self.output_type, self.output_type_id, self.value)
+        others = (self.model_id, self.output_type, self.output_type_id, self.value, self.outcome)
         return [column for column in self.columns if column not in others]
 
     @property
@@ -82,18 +93,35 @@ class Layout:
             )
         return self.keys(table).assign(**{name: numbers(table[name], "predictions") for name in needed[-2:]})
 
+    def native(self, tasks: pd.DataFrame) -> Any:
+        """Tasks in the kind of frame that the first forecasts came in."""
+        if self.library == "pandas":
+            return tasks
+        tasks = self._whole_horizons(tasks)
+        tasks = tasks.assign(**{c: pd.to_datetime(tasks[c]).dt.date for c in self.days if c in tasks})
+        cells = tasks.astype(object).where(tasks.notna(), None).to_dict("list")
+        return nw.from_dict(cells, backend=nw.Implementation(self.library)).to_native()  # type: ignore[arg-type]
+
     def long(self, tasks: Any, rows: NDArray, levels: NDArray, quantiles: NDArray) -> Any:
         """The (rows, levels) quantiles beside those rows of ``tasks``, in a frame of its own kind."""
-        frame = nw.maybe_reset_index(
-            nw.from_native(tasks, eager_only=True).select(self.task)[rows.repeat(len(levels))]
-        )
+        frame = nw.maybe_reset_index(nw.from_native(tasks, eager_only=True).select(self.task)[rows])
+        if isinstance(tasks, pd.DataFrame):
+            frame = nw.from_native(self._whole_horizons(frame.to_native()), eager_only=True)
+        frame = nw.maybe_reset_index(frame[np.arange(len(rows)).repeat(len(levels))])
         added = {self.output_type_id: np.tile(levels, len(rows)), self.value: quantiles.ravel()}
         frame = frame.with_columns(
             nw.lit("quantile").alias(self.output_type),
             *(nw.new_series(name, values, backend=frame.implementation) for name, values in added.items()),
         )
         columns = dict.fromkeys([*self.columns, self.output_type_id])
-        return frame.select([column for column in columns if column != self.model_id]).to_native()
+        return frame.select([column for column in columns if column in frame.columns]).to_native()
+
+    def _whole_horizons(self, tasks: pd.DataFrame) -> pd.DataFrame:
+        """One row without a horizon makes pandas read them all as floats, and a hub refuses "1.0"."""
+        steps = tasks.get(self.horizon)
+        if steps is None or steps.dtype.kind != "f" or (steps.dropna() % 1 != 0).any():
+            return tasks
+        return tasks.astype({self.horizon: "Int64" if steps.hasnans else "int64"})
 
 
 def as_frame(table: Any, argument: str) -> pd.DataFrame:
@@ -222,6 +250,8 @@ def _times(column: pd.Series) -> pd.Series:
         column = column.dt.to_timestamp()
     if column.dtype.kind != "M":
         column = column.mask(column.isin(["NA", ""]))
+        if column.notna().any() and column.dropna().astype(str).str.fullmatch(r"-?\d+(\.\d+)?").all():
+            return pd.to_numeric(column)
     times = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
     if (bad := times.isna() & column.notna()).any():
         raise ValueError(

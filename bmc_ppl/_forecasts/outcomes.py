@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .layout import Layout, check_kinds, described, first_rows, numbers, places, row_codes, some
+from .layout import Layout, check_kinds, described, first_rows, numbers, places, row_codes, some, ticks
 
 
 def read_outcomes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -68,7 +68,7 @@ def check_match(tasks: pd.DataFrame, outcomes: pd.DataFrame, layout: Layout) -> 
             raise ValueError(
                 f"One outcome would stand for several values of {column!r}: {some(tasks[column])}. Add that "
                 "column to `observed`, or keep only one of its values in `forecasts`, or drop it if it "
-                "names no task."
+                "names no task. If it holds horizons or levels, name it as `horizon` or `output_type_id`."
             )
     times, seen = tasks[layout.time], keys[layout.time]
     due, during = tasks[times.between(seen.min(), seen.max())], keys[seen.between(times.min(), times.max())]
@@ -77,7 +77,11 @@ def check_match(tasks: pd.DataFrame, outcomes: pd.DataFrame, layout: Layout) -> 
             during[column][~during[column].isin(tasks[column])],
             due[column][~due[column].isin(keys[column])],
         )
-        if column == layout.time and len(unmet) < len(due):
+        if column != layout.time and len(misspelt := _misspelt(keys[column], tasks[column])):
+            stray, unmet = misspelt["outcomes"], misspelt["tasks"]
+        elif column == layout.time and len(shifted := _shifted(keys, tasks, shared, column)):
+            stray, unmet = shifted["outcomes"], shifted["tasks"]
+        elif column == layout.time and len(unmet) < len(due):
             continue
         if len(stray) and len(unmet):
             raise ValueError(
@@ -89,3 +93,30 @@ def check_match(tasks: pd.DataFrame, outcomes: pd.DataFrame, layout: Layout) -> 
             warnings.warn(
                 f"Outcomes with {column!r} of {some(stray)} match no task, and are unused.", stacklevel=4
             )
+
+
+def _misspelt(outcomes: pd.Series, tasks: pd.Series) -> pd.DataFrame:
+    """Pairs of labels that differ only in leading zeros, spaces or case, unless both tables have both."""
+    sides = [
+        pd.DataFrame({name: labels, "plain": labels.astype(str).str.strip().str.lstrip("0").str.casefold()})
+        for name, labels in {"outcomes": outcomes.drop_duplicates(), "tasks": tasks.drop_duplicates()}.items()
+    ]
+    pairs = sides[0].dropna().merge(sides[1].dropna(), on="plain")
+    return pairs[~(pairs["outcomes"].isin(tasks) & pairs["tasks"].isin(outcomes))]
+
+
+def _shifted(outcomes: pd.DataFrame, tasks: pd.DataFrame, series: list[str], time: str) -> pd.DataFrame:
+    """Pairs of an outcome's time and a task's that it just misses, as a Sunday misses a Saturday.
+
+    Outcomes that come more often than the tasks, such as daily ones, are meant to fall between them.
+    """
+    calendar = tasks[time].drop_duplicates().sort_values()
+    outcomes = outcomes[places(tasks[series], outcomes) >= 0] if series else outcomes
+    outcomes = outcomes.drop_duplicates([*series, time]).sort_values(time)
+    times, due = ticks(outcomes[time]), ticks(calendar)
+    step = np.diff(due).min() if len(due) > 1 else 0
+    nearest = pd.Index(due).get_indexer(pd.Index(times), method="nearest")
+    own = pd.Series(times).groupby(row_codes(outcomes[series]))
+    frequent = np.fmin(own.diff(), -own.diff(-1)) <= step / 2
+    missed = (times != due[nearest]) & (np.abs(times - due[nearest]) < step / 3) & ~frequent.to_numpy()
+    return pd.DataFrame({"outcomes": outcomes[time].array[missed], "tasks": calendar.array[nearest[missed]]})

@@ -17,31 +17,42 @@ LEAST_ERRORS, MOST_SCALES = 3, 6.0
 # The prior is Student's t on 5 degrees of freedom, whose mean absolute value this is, worth this many errors.
 MEAN_ABSOLUTE_T5, PRIOR_ERRORS = 0.949, 10
 RECENT_ERRORS = 2000
+# An error of this many times both its member's scale and the median member's error is from a wild forecast.
+WILD_SCALES = 18.0
 
 
 class PointErrors:
-    """From (tasks, members) ``errors``, NaN where there was no point. A cell is a series and lead."""
+    """From (tasks, members) ``errors``, NaN where there was no point. A cell is a series and lead.
 
-    def __init__(self, errors: NDArray, cells: NDArray, dates: NDArray, known: NDArray) -> None:
+    ``typical`` is the median member's absolute error in each task. Wild forecasts' errors are left out.
+    """
+
+    def __init__(
+        self, errors: NDArray, typical: NDArray, cells: NDArray, dates: NDArray, known: NDArray
+    ) -> None:
         self.members = np.flatnonzero(~np.isnan(errors).all(axis=0))
         order = np.argsort(dates, kind="stable")
         errors, cells, known = errors[order][:, self.members], cells[order], known[order]
         self.ends = np.searchsorted(dates[order], np.arange(dates.max(initial=-1) + 2))
         # The last cell stays NaN, for a series or lead that is new.
         self.scales = np.full((len(self.ends), cells.max(initial=-1) + 2, len(self.members)), np.nan)
-        total, weight, count = np.zeros((3, *self.scales.shape[1:]))
+        total, weight, count, excused = np.zeros((4, *self.scales.shape[1:]))
+        outlying = np.abs(errors) > WILD_SCALES * typical[order, None]
         for date in range(len(self.ends) - 1 if len(self.members) else 0):
             tasks = slice(*self.ends[date : date + 2])
-            at, seen, scales = cells[tasks], ~np.isnan(errors[tasks]), self.scales[date, cells[tasks]]
+            at, scales = cells[tasks], self.scales[date, cells[tasks]]
+            # Before there is a scale, only one error is left out, so that a large bias can still be learnt.
+            unusual = np.where(scales > 0, np.abs(errors[tasks]) > WILD_SCALES * scales, excused[at] == 0)
+            errors[tasks][wild := outlying[tasks] & unusual] = np.nan
+            excused[at] += wild
+            seen = ~np.isnan(errors[tasks])
             size = np.minimum(np.abs(errors[tasks]), np.where(scales > 0, MOST_SCALES * scales, np.inf))
             total[at] = np.where(seen, DECAY * total[at] + size, total[at])
             weight[at] = np.where(seen, DECAY * weight[at] + 1, weight[at])
             count[at] += seen
             np.divide(total, weight, out=self.scales[date + 1], where=count >= LEAST_ERRORS)
         scales = self.scales[known, cells]
-        self.standard = (errors / np.where(scales > 0, scales, np.nan)).clip(
-            -3 * MOST_SCALES, 3 * MOST_SCALES
-        )
+        self.standard = (errors / np.where(scales > 0, scales, np.nan)).clip(-WILD_SCALES, WILD_SCALES)
 
     def fill(
         self, quantiles: NDArray, points: NDArray, cells: NDArray, known: NDArray, levels: NDArray

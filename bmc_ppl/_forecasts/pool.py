@@ -57,6 +57,7 @@ class ForecastPool(Weighted):
             new = read_forecasts(frame, layout.like(frame))[0]
             if submissions is None:
                 new.check_shared(layout)
+            new.check_origins(layout)
             submissions = new.in_order(layout) if submissions is None else submissions.updated(new, layout)
         if submissions is None:
             raise ValueError("`forecasts` is empty.")
@@ -91,10 +92,11 @@ class ForecastPool(Weighted):
         history, layout = self._history, self.layout
         if forecasts is None:
             new = self._submissions.take(np.flatnonzero(history.origins == history.origins.max()))
-            forecasts, rows = new.tasks, np.arange(len(new.tasks))
+            forecasts, rows = layout.native(new.tasks), np.arange(len(new.tasks))
         else:
             frame = as_frame(forecasts, "forecasts")
             new, rows = read_forecasts(frame, layout := layout.like(frame))
+            new.check_origins(layout)
         keys = layout.keys(new.tasks)
         check_kinds(history.keys, keys, "forecasts")
         levels = new.usual_levels() if levels is None else np.unique(np.asarray(levels, dtype=float).round(6))
@@ -134,14 +136,14 @@ class ForecastPool(Weighted):
         tasks = pd.MultiIndex.from_frame(self._submissions.tasks.iloc[scored])
         return pd.DataFrame(backtest.scores[scored, :, 0], tasks, backtest.lines)
 
-    def backtest(self) -> pd.DataFrame:
+    def backtest(self) -> Any:
         """What `predict` would have given for each round, from the outcomes dated before its origin.
 
         That takes one fit a round, which `evaluate`, `rounds` and the plots then share. Only posterior means
         are needed, so each has one chain unless ``chains`` was given.
         """
-        tasks, backtest = self._submissions.tasks, self._backtest
-        return self.layout.long(tasks, np.arange(len(tasks)), backtest.levels, backtest.quantiles)
+        layout, tasks, backtest = self.layout, self._submissions.tasks, self._backtest
+        return layout.long(layout.native(tasks), np.arange(len(tasks)), backtest.levels, backtest.quantiles)
 
     @property
     def rounds(self) -> xr.Dataset:

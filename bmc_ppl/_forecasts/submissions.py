@@ -1,5 +1,6 @@
 """Members' forecasts as arrays, at the levels that each was given."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .layout import Layout, check_kinds, first_rows, row_codes
+from .layout import Layout, check_kinds, described, first_rows, row_codes
 from .quantiles import interpolate
 
 # The levels of the forecast hubs, for members that give only draws or points.
@@ -76,6 +77,21 @@ class Submissions:
                     "column but the member, the output type, its id and the value names the task: drop "
                     "any that does not."
                 )
+
+    def check_origins(self, layout: Layout) -> None:
+        """Warn if members date one round differently, which makes tasks that are never pooled together."""
+        if not layout.origin or layout.origin == layout.time or len(self.members) < 2:
+            return
+        keys, present = layout.keys(self.tasks), ~np.isnan(self.lowest())
+        targets = pd.DataFrame(present).groupby(codes := row_codes(keys.drop(columns=layout.origin)))
+        # A member that forecasts one target at several origins shows that they are separate rounds.
+        split = (targets.size() > 1) & (targets.sum().max(axis=1) == 1) & (targets.any().sum(axis=1) > 1)
+        if split.mean() > 0.5:
+            warnings.warn(
+                f"Members forecast the same targets with different values of {layout.origin!r}, so they are "
+                f"not pooled. Give each round one date:{described(self.tasks[codes == split.idxmax()])}",
+                stacklevel=3,
+            )
 
     def usual_levels(self) -> NDArray:
         """The levels of most forecasts. If several sets are equally common, all of their levels."""

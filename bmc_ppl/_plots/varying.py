@@ -12,7 +12,7 @@ from bmc_ppl.inference._combination import PoolDraws
 from .arguments import ENSEMBLES, check_options, on_axis, trace_of, wrong_kind
 from .panel import BAND, LINE, POINT, ZERO, add_key, panels, percent, room_for, segments
 
-KINDS = f"{ENSEMBLES}, if it was given `varying`"
+KINDS = f"{ENSEMBLES}, if it was given `varying` and outcomes"
 GRID_POINTS = 60
 # More groups than the first get one row of narrow panels. Beyond the second, only some are named.
 FEW_GROUPS, NAMED_GROUPS = 12, 60

@@ -185,3 +185,12 @@ def test_two_widened_normals_have_the_spread_of_their_mixture():
     np.testing.assert_allclose(
         widened(quantiles[None], np.full((1, 2), 0.5), LEVELS).mean(axis=1)[0], 5 * ndtri(LEVELS)
     )
+
+
+@pytest.mark.parametrize("number", [0, 9])
+def test_a_wild_point_does_not_become_part_of_its_members_errors(number):
+    forecasts = FORECASTS.query("output_type_id == 0.5").assign(output_type="mean", output_type_id=np.nan)
+    wild = forecasts["model_id"].eq("good") & forecasts["reference_date"].eq(week(number))
+    spoilt = forecasts.assign(value=forecasts["value"].mask(wild, 1000 * forecasts["value"]))
+    with_it, without = (fit(table, OBSERVED).predict(levels=LEVELS) for table in (spoilt, forecasts[~wild]))
+    np.testing.assert_allclose(with_it["value"], without["value"], rtol=0.03)

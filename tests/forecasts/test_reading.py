@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from scipy.special import ndtri
 
+import bmc_ppl as bmc
 from bmc_ppl._forecasts.quantiles import interpolate, member_median
 from tests.forecasts.hub import LEVELS, TASK, fit, hub, latest, through_csv, week, wide
 
@@ -136,6 +137,7 @@ def changed(table, row, **cells):
             "several values of 'location'",
         ),
         (FORECASTS, OBSERVED.rename(columns={"observed": "value"}), "give `outcome`"),
+        (FORECASTS.merge(OBSERVED), None, "Give them as `observed`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -152,7 +154,9 @@ def test_earlier_outcomes_are_expected_and_an_unknown_series_is_named(expected):
 
 
 @pytest.mark.parametrize(
-    "option", [{"half_life": 0}, {"power": 2}, {"varying": ["age"]}, {"origin": "made"}], ids=str
+    "option",
+    [{"half_life": 0}, {"power": 2}, {"varying": ["age"]}, {"origin": "made"}, {"output_type": "kind"}],
+    ids=str,
 )
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=f"`{next(iter(option))}`"):
@@ -168,3 +172,60 @@ def test_interpolation_keeps_a_normal_and_the_quick_median_is_numpys(seed):
     )
     values = np.where(rng.uniform(size=(9, 12, 3)) < 0.3, np.nan, rng.normal(size=(9, 12, 3)))
     np.testing.assert_allclose(member_median(values), np.nanmedian(values, axis=1))
+
+
+def test_a_polars_pool_predicts_and_backtests_in_polars(expected, tmp_path):
+    forecasts, observed = (pl.from_pandas(t).with_columns(pl.col("^.*_date$").str.to_date()) for t in hub(4))
+    bmc.save(fit(forecasts, observed), tmp_path / "pool.nc")
+    pool = bmc.load(tmp_path / "pool.nc")
+    assert pool.predict().schema == pool.backtest().schema == forecasts.drop("model_id").schema
+    np.testing.assert_allclose(pool.predict()["value"], expected["value"])
+
+
+@pytest.mark.parametrize("output_type", ["pmf", "quantile"])
+def test_horizons_are_submitted_as_whole_numbers_though_another_target_has_none(output_type):
+    peak = FORECASTS.query("horizon == 0").assign(
+        horizon=np.nan, target_end_date=np.nan, output_type=output_type
+    )
+    forecasts = through_csv(pd.concat([FORECASTS, peak]), dtype={"location": str})
+    pool = fit(forecasts, OBSERVED)
+    for predicted in (pool.predict(), pool.predict(latest(forecasts))):
+        assert set(through_csv(predicted, dtype=str)["horizon"].dropna()) == {"0", "1"}
+
+
+def test_whole_times_may_be_text_and_the_forecasts_may_carry_their_outcomes(expected):
+    numbers = {week(number): str(998 + number) for number in range(5)}
+    pool = fit(
+        FORECASTS.merge(OBSERVED).replace(numbers),
+        through_csv(OBSERVED.replace(numbers), dtype={"location": str}),
+    )
+    pd.testing.assert_frame_equal(pool.predict(), expected.replace(numbers))
+
+
+def test_a_horizon_that_is_a_duration_gives_the_origin():
+    forecasts = FORECASTS.drop(columns="reference_date")
+    pool = fit(forecasts.assign(horizon=pd.to_timedelta(7 * forecasts["horizon"], unit="D")), OBSERVED)
+    assert list(pool.rounds.indexes["origin"]) == list(pd.to_datetime(week(range(4))))
+
+
+def test_members_that_date_a_round_differently_get_a_warning(recwarn):
+    fit(FORECASTS.drop(columns="horizon"))
+    assert not recwarn
+    early = pd.to_timedelta(FORECASTS["model_id"].eq("good").astype(int), unit="D")
+    with pytest.warns(UserWarning, match="different values of 'reference_date'"):
+        fit(FORECASTS.assign(reference_date=pd.to_datetime(FORECASTS["reference_date"]) - early))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [({"location": "1"}, "'1' match no task.*'01'"), ({"target_end_date": "2024-02-04"}, "02-04 .*02-03")],
+)
+def test_one_new_outcome_that_just_misses_its_task_is_refused(cells, message):
+    last = OBSERVED["target_end_date"].eq(week(4)) & OBSERVED["location"].eq("01")
+    with pytest.raises(ValueError, match=message):
+        fit(FORECASTS, pd.concat([OBSERVED[~last], OBSERVED[last].assign(**cells)]))
+
+
+def test_daily_outcomes_may_fall_between_weekly_tasks():
+    days = pd.DataFrame({"target_end_date": pd.date_range(week(0), "2024-02-02"), "observed": 100.0})
+    assert fit(FORECASTS.query("location == '01'"), days).summary()["tasks"].eq(7).all()
