@@ -18,6 +18,7 @@ def with_floor(weights: NDArray) -> NDArray:
 def among(weights: NDArray, present: NDArray) -> NDArray:
     """Weights renormalised over the members present."""
     if present.all():
+        weights = weights / weights.sum(axis=-1, keepdims=True)
         return np.broadcast_to(weights, np.broadcast_shapes(weights.shape, present.shape))
     weights = with_floor(weights) * present
     return weights / weights.sum(axis=-1, keepdims=True)

@@ -162,7 +162,7 @@ def first_rows(codes: NDArray) -> NDArray:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
-def places(among: pd.DataFrame, rows: pd.DataFrame) -> NDArray:
+def find_rows(among: pd.DataFrame, rows: pd.DataFrame) -> NDArray:
     """The position of each row's first equal in ``among``, or -1."""
     both = pd.concat([among, rows[among.columns]], ignore_index=True) if len(among) and len(rows) else None
     if both is None:
@@ -212,7 +212,7 @@ def numbers(column: pd.Series, argument: str) -> NDArray:
     return np.r_[parsed.to_numpy(dtype=float), np.nan][codes]
 
 
-def ticks(times: pd.Series) -> NDArray:
+def times_as_floats(times: pd.Series) -> NDArray:
     """Parsed times as floats. A gap is NaN."""
     if times.dtype.kind == "M":
         times = (times - pd.Timestamp(0)) / pd.Timedelta(days=1)

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .layout import Layout, check_kinds, described, first_rows, numbers, places, row_codes, some, ticks
+from .layout import (
+    Layout,
+    check_kinds,
+    described,
+    find_rows,
+    first_rows,
+    numbers,
+    row_codes,
+    some,
+    times_as_floats,
+)
 
 
 def read_outcomes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -39,14 +49,14 @@ def revised(old: pd.DataFrame | None, new: pd.DataFrame, layout: Layout) -> pd.D
         raise ValueError(f"`observed` has the columns {list(new)}, but the earlier outcomes had {list(old)}.")
     keys = new.drop(columns=layout.outcome)
     check_kinds(old, keys, "observed")
-    return pd.concat([old[places(keys, old) < 0], new], ignore_index=True)
+    return pd.concat([old[find_rows(keys, old) < 0], new], ignore_index=True)
 
 
 def match(tasks: pd.DataFrame, outcomes: pd.DataFrame | None, layout: Layout) -> NDArray:
     """Each task's outcome, or NaN. ``tasks`` are parsed."""
     if outcomes is None:
         return np.full(len(tasks), np.nan)
-    found = places(outcomes.drop(columns=layout.outcome), tasks)
+    found = find_rows(outcomes.drop(columns=layout.outcome), tasks)
     return np.r_[outcomes[layout.outcome].to_numpy(), np.nan][found]
 
 
@@ -111,9 +121,9 @@ def _shifted(outcomes: pd.DataFrame, tasks: pd.DataFrame, series: list[str], tim
     Outcomes that come more often than the tasks, such as daily ones, are meant to fall between them.
     """
     calendar = tasks[time].drop_duplicates().sort_values()
-    outcomes = outcomes[places(tasks[series], outcomes) >= 0] if series else outcomes
+    outcomes = outcomes[find_rows(tasks[series], outcomes) >= 0] if series else outcomes
     outcomes = outcomes.drop_duplicates([*series, time]).sort_values(time)
-    times, due = ticks(outcomes[time]), ticks(calendar)
+    times, due = times_as_floats(outcomes[time]), times_as_floats(calendar)
     step = np.diff(due).min() if len(due) > 1 else 0
     nearest = pd.Index(due).get_indexer(pd.Index(times), method="nearest")
     own = pd.Series(times).groupby(row_codes(outcomes[series]))

@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from bmc_ppl._combine import Weighted
-from bmc_ppl.models._combination import Varying
+from bmc_ppl.models._combination import Varying, check_levels
 
 from .backtest import Backtest
 from .history import History
@@ -100,8 +100,7 @@ class ForecastPool(Weighted):
         keys = layout.keys(new.tasks)
         check_kinds(history.keys, keys, "forecasts")
         levels = new.usual_levels() if levels is None else np.unique(np.asarray(levels, dtype=float).round(6))
-        if not (len(levels) and ((levels > 0) & (levels < 1)).all()):
-            raise ValueError(f"`levels` must be between 0 and 1, not {levels.tolist()}.")
+        check_levels(levels)
         if seen := history.in_hindsight(keys):
             warnings.warn(
                 f"The weights were learnt from the outcomes of {seen:,} of these tasks, so their scores will "

@@ -51,11 +51,6 @@ def from_power(values: NDArray, power: float) -> NDArray:
     return to_power(values, 1 / power) if power else np.copysign(np.expm1(np.abs(values)), values)
 
 
-def renormalised(weights: NDArray, present: NDArray) -> NDArray:
-    weights = weights * present
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
 def weighted(weights: NDArray, quantiles: NDArray) -> NDArray:
     """(tasks, members) weights on (tasks, members, levels) quantiles, which must hold no NaN."""
     return (weights[:, None] @ quantiles)[:, 0]

@@ -87,15 +87,14 @@ class _Rows:
             )
         if levels is not None:
             self._refuse_crossing(rows, same)
-            inside = ((levels > 0) & (levels < 1))[
-                codes
-            ]  # The levels 0 and 1 are bounds, at no Normal score.
+            # The levels 0 and 1 are bounds, at no Normal score.
+            inside = ((levels > 0) & (levels < 1))[codes]
             rows, codes = rows[inside], codes[inside]
         starts = np.flatnonzero(np.diff(self.forecast[rows], prepend=-1))
         counts = np.diff(starts, append=len(rows))
-        # A sum of random numbers, one a level, tells sets of levels apart without comparing them.
-        marks = np.random.default_rng(0).integers(2**63, size=codes.max(initial=0) + 1)
-        sets = counts if levels is None or not len(rows) else np.add.reduceat(marks[codes], starts)
+        # Each set of levels is hashed, as the sum of a random number for each level.
+        hashes = np.random.default_rng(0).integers(2**63, size=codes.max(initial=0) + 1)
+        sets = counts if levels is None or not len(rows) else np.add.reduceat(hashes[codes], starts)
         for chosen in pd.Series(starts).groupby(sets).indices.values():
             cells = starts[chosen, None] + np.arange(count := counts[chosen[0]])
             task, member = np.divmod(self.forecast[rows[starts[chosen]]], self.members)

@@ -38,7 +38,7 @@ def ever_negative(outcomes: NDArray, dates: NDArray) -> NDArray:
 
 
 @dataclass(frozen=True)
-class Record:
+class TrackRecord:
     """The tasks that have outcomes. Whatever is indexed by ``k`` uses only the first ``k`` dates.
 
     Attributes
@@ -76,6 +76,6 @@ class Record:
         prior = PRIOR_TASKS * np.where(usual > 0, usual, 1.0)
         return (own + prior) / (median + prior)
 
-    def merits(self, half_life: float) -> NDArray:
-        """(k, members): the prior's mean weights, in units of a new member's."""
+    def prior_weights(self, half_life: float) -> NDArray:
+        """(k, members): the prior's mean weights, unnormalised, so that a new member's is 1."""
         return self.relative_scores(half_life).clip(1e-3, 1e3) ** -SELECTIVITY

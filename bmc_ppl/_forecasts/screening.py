@@ -1,4 +1,4 @@
-"""Keep a wild forecast from spoiling the pool, whatever its member's weight."""
+"""Screen out wild forecasts, which are outliers among a task's members, whatever their weight."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,8 +19,8 @@ CALIBRATED_MISS, MISS_BOUNDS = 0.57, (0.1, 1000.0)
 
 
 @dataclass(frozen=True)
-class Crowd:
-    """For each task, the members' median forecast and a size that no one member can change.
+class Consensus:
+    """For each task, the members' median forecast and a robust size, which no one member can change.
 
     The size is a standard deviation: that of the median member, and of the members' medians, together.
     """
@@ -32,13 +32,13 @@ class Crowd:
     def of(cls, central: NDArray, latest: NDArray) -> Self:
         """From (tasks, members, `FIT_LEVELS`) quantiles, and the ``latest`` outcome of each series.
 
-        Two members cannot outvote each other, so there the latest outcome is a third vote.
+        The median of two members is not robust, so there the latest outcome is a third value.
         """
         medians = central[..., MIDDLE]
         pair = (~np.isnan(medians)).sum(axis=1) == 2
-        votes = np.c_[medians, np.where(pair, latest, np.nan)]
-        centre = member_median(votes)
-        scatter = member_median(np.abs(votes - centre[:, None])) / ndtri(0.75)
+        values = np.c_[medians, np.where(pair, latest, np.nan)]
+        centre = member_median(values)
+        scatter = member_median(np.abs(values - centre[:, None])) / ndtri(0.75)
         width = member_median(central[..., -1] - central[..., 0], low=True) / (2 * ndtri(FIT_LEVELS[-1]))
         size = np.hypot(width, scatter)
         # Where most members are certain, their value stands in, or 1 for a count of 0.
@@ -46,7 +46,7 @@ class Crowd:
         return cls(centre, np.where(certain, np.where(centre == 0, 1.0, np.abs(centre)), size))
 
     def overconfidence(self, outcomes: NDArray, dates: NDArray) -> NDArray:
-        """For each number of dates known, how many times further off the crowd had been than it said."""
+        """For each number of dates known, how many times further off the consensus had been than it said."""
         misses = (np.abs(outcomes - self.centre) / self.size).clip(*MISS_BOUNDS) / CALIBRATED_MISS
         counts = task_counts(self.size, dates)
         total, count = discounted(np.c_[counts * np.log(misses), counts], dates, HALF_LIFE).T
@@ -55,7 +55,7 @@ class Crowd:
     def screen(self, quantiles: NDArray, levels: NDArray, overconfidence: NDArray) -> NDArray:
         """The (tasks, members, levels) quantiles with wild forecasts as NaN, and far ones pulled in.
 
-        The limits grow with `overconfidence`, so a member is free to differ from a crowd that is sure and
+        The limits grow with `overconfidence`, so a member is free to differ from a consensus that is sure and
         wrong.
         """
         unit, scores = (self.size * overconfidence)[:, None, None], ndtri(levels)

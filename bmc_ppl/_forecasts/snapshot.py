@@ -10,12 +10,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bmc_ppl import inference, models
-from bmc_ppl._combine import mean_weights
+from bmc_ppl._combine import among, mean_weights
 from bmc_ppl.inference._combination import PoolDraws
 from bmc_ppl.models._combination import Varying
 
 from .history import History, Members
-from .quantiles import FIT_LEVELS, from_power, pinball, renormalised, stretched, to_power, weighted, widened
+from .quantiles import FIT_LEVELS, from_power, pinball, stretched, to_power, weighted, widened
 from .tuning import Settings
 
 # Added to each member's concentration, so that one with a poor record can come back.
@@ -46,25 +46,25 @@ class Options:
 class Snapshot:
     """All that is settled before sampling, from the first ``known`` dates.
 
-    ``merits`` has the members who had forecast by then, and ``tasks`` the places in the record of those that
-    the model has.
+    ``prior_weights`` has the members who had forecast by then, and ``tasks`` the places in the record of
+    those that the model has.
     """
 
     known: int
     half_life: float
     power: float
     stretch: float
-    merits: pd.Series
+    prior_weights: pd.Series
     tasks: NDArray
     varying: Varying | None
 
     @classmethod
     def at(cls, history: History, settings: Settings, options: Options, known: int, joined: NDArray) -> Self:
         record, effects, half_life = history.record, options.effects, float(settings.half_life[known])
-        merits = pd.Series(record.merits(half_life)[known], history.submissions.members)[joined]
+        prior_weights = pd.Series(record.prior_weights(half_life)[known], history.submissions.members)[joined]
         tasks = np.flatnonzero((record.dates < known) & (known - 1 - record.dates <= OLDEST * half_life))
         varying = None
-        if effects and len(tasks) and len(merits) > 1:
+        if effects and len(tasks) and len(prior_weights) > 1:
             table = history.keys.iloc[history.scored[tasks]][list(effects)].reset_index(drop=True)
             varying = Varying(table, {column: effect for column, effect in effects.items() if effect})
         return cls(
@@ -72,27 +72,27 @@ class Snapshot:
             half_life,
             float(settings.power[known]),
             float(settings.stretch[known]),
-            merits,
+            prior_weights,
             tasks,
             varying,
         )
 
     @property
     def draws(self) -> int:
-        cheap = not self.varying and len(self.tasks) * len(self.merits) <= FEW_FORECASTS
+        cheap = not self.varying and len(self.tasks) * len(self.prior_weights) <= FEW_FORECASTS
         return MANY_DRAWS if cheap else FEW_DRAWS
 
-    def concentration(self, merits: Any) -> Any:
-        return LEAST_CONCENTRATION + merits / self.merits.mean()
+    def concentration(self, prior_weights: Any) -> Any:
+        return LEAST_CONCENTRATION + prior_weights / self.prior_weights.mean()
 
     def model(self, history: History) -> pm.Model:
         """Each task is centred on its median forecast and divided by its size."""
-        record, tasks, members = history.record, self.tasks, self.merits.index
-        concentration = self.concentration(self.merits.to_numpy())
+        record, tasks, members = history.record, self.tasks, self.prior_weights.index
+        concentration = self.concentration(self.prior_weights.to_numpy())
         if len(tasks):
             cells = np.ix_(tasks, history.submissions.members.get_indexer(members))
             present, centres = record.present[cells], record.centres[tasks]
-            shares = renormalised(self.merits.to_numpy(), present)
+            shares = among(self.prior_weights.to_numpy(), present)
             zero = to_power(centres, self.power)
             unit = to_power(np.abs(centres) + record.sizes[tasks], self.power) - np.abs(zero)
             quantiles = self._prepared(record.quantiles[cells], shares, FIT_LEVELS)
@@ -122,13 +122,13 @@ class Snapshot:
 
     def predict(self, trace: xr.DataTree, members: Members, names: pd.Index, keys: pd.DataFrame) -> NDArray:
         """The (tasks, levels) pool at the posterior mean. A new member has the weight of the prior."""
-        present, places = ~np.isnan(members.screened[..., 0]), self.merits.index.get_indexer(names)
-        merits = np.r_[self.merits, 1.0][places]
-        shares = renormalised(merits, present)
+        present, places = ~np.isnan(members.screened[..., 0]), self.prior_weights.index.get_indexer(names)
+        prior_weights = np.r_[self.prior_weights, 1.0][places]
+        shares = among(prior_weights, present)
         quantiles = self._prepared(np.nan_to_num(members.screened), shares, members.levels)
         if len(self.tasks):
             draws = PoolDraws.from_trace(trace, "weights", "linear", self.varying)
-            newcomer = self.concentration(1.0) / self.concentration(self.merits).sum()
+            newcomer = self.concentration(1.0) / self.concentration(self.prior_weights).sum()
             weights = _extended(draws.weights, places, newcomer)
             draws = replace(
                 draws,

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from .quantiles import from_power, pinball, renormalised, stretched, to_power, weighted, widened
-from .record import Record, discounted, ever_negative
+from bmc_ppl._combine import among
+
+from .quantiles import from_power, pinball, stretched, to_power, weighted, widened
+from .record import TrackRecord, discounted, ever_negative
 
 HALF_LIVES = 2.0 ** np.arange(1, 8)
 HALF_LIFE_PRIOR = np.exp(-0.5 * (np.log(HALF_LIVES / 8) / 1.5) ** 2)
@@ -34,36 +36,38 @@ class Settings:
     stretch: NDArray
 
     @classmethod
-    def learn(cls, record: Record, half_life: float | None, power: float | None) -> Self:
+    def learn(cls, record: TrackRecord, half_life: float | None, power: float | None) -> Self:
         """A setting that is given is the only candidate."""
         candidates = HALF_LIVES if half_life is None else np.array([half_life])
-        merits = np.array([record.merits(each) for each in candidates])
-        tried = [_pooled(record, each, 1.0) for each in merits]
-        chances = _chances(record, tried, HALF_LIFE_PRIOR[: len(candidates)], HALF_LIFE_MEMORY)
-        half_lives = (candidates**chances).prod(axis=1)
+        prior_weights = np.array([record.prior_weights(each) for each in candidates])
+        tried = [_pooled(record, each, 1.0) for each in prior_weights]
+        probabilities = _probabilities(record, tried, HALF_LIFE_PRIOR[: len(candidates)], HALF_LIFE_MEMORY)
+        half_lives = (candidates**probabilities).prod(axis=1)
 
-        merits = np.exp(np.einsum("kc,ckm->km", chances, np.log(merits)))
+        prior_weights = np.exp(np.einsum("kc,ckm->km", probabilities, np.log(prior_weights)))
         candidates = POWERS if power is None else np.array([power])
-        tried = [_pooled(record, merits, each) for each in candidates]
-        chances = _chances(record, tried, POWER_PRIOR[: len(candidates)])
-        powers = chances @ candidates
-        pooled = np.einsum("tc,ctl->tl", chances[record.known], tried)
+        tried = [_pooled(record, prior_weights, each) for each in candidates]
+        probabilities = _probabilities(record, tried, POWER_PRIOR[: len(candidates)])
+        powers = probabilities @ candidates
+        pooled = np.einsum("tc,ctl->tl", probabilities[record.known], tried)
         if power is None:  # A root suits only what cannot be negative, and outcomes must show that first.
             linear = ever_negative(record.outcomes, record.dates) | (np.arange(len(powers)) == 0)
             powers[linear] = 1.0
             pooled = np.where(linear[record.known, None], tried[-1], pooled)
 
         tried = [stretched(pooled, each) for each in np.exp(LOG_STRETCHES)]
-        return cls(half_lives, powers, np.exp(_chances(record, tried, STRETCH_PRIOR) @ LOG_STRETCHES))
+        return cls(half_lives, powers, np.exp(_probabilities(record, tried, STRETCH_PRIOR) @ LOG_STRETCHES))
 
 
-def _pooled(record: Record, merits: NDArray, power: float) -> NDArray:
-    shares = renormalised(merits[record.known], record.present)
+def _pooled(record: TrackRecord, prior_weights: NDArray, power: float) -> NDArray:
+    shares = among(prior_weights[record.known], record.present)
     return from_power(weighted(shares, widened(to_power(record.quantiles, power), shares)), power)
 
 
-def _chances(record: Record, tried: list[NDArray], prior: NDArray, memory: float = np.inf) -> NDArray:
-    """(k, candidates): a generalised posterior, whose scale is the least mean loss.
+def _probabilities(
+    record: TrackRecord, tried: list[NDArray], prior: NDArray, memory: float = np.inf
+) -> NDArray:
+    """(dates known, candidates): a generalised posterior, whose scale is the least mean loss.
 
     A whole date counts as one task here. A setting acts on all of a date's tasks in the same direction, as
     when every series rises at once, so they say little more about it than one does.

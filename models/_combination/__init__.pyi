@@ -26,6 +26,7 @@ from .prior import LONE_SPREAD as LONE_SPREAD
 from .prior import check_concentration as check_concentration
 from .prior import dirichlet_weights as dirichlet_weights
 from .quantile_pool import QuantilePool as QuantilePool
+from .quantile_pool import check_levels as check_levels
 from .varying import Varying as Varying
 from .varying import as_frame as as_frame
 from .varying import as_varying as as_varying
