@@ -9,23 +9,20 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from .extrapolation import Extrapolation
 from .forest_inputs import ForestInputs, rank_knots, ranks
-from .quantile_forest import QuantileForest, Sample, sample_quantiles
+from .quantile_forest import QuantileForest, Sample
+from .scaled_residuals import ScaledResiduals
 from .support import Support
 
 NAMES = ["scaled_residuals", "local_residuals", "broad_outcomes", "local_outcomes"]
 SCORED_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 # The forests hold at most this many rows, and the pool's weights are learnt from at most this many of those.
 MOST_ROWS, MOST_SCORED_ROWS = 10_000, 2000
-TREES, SIZE_TREES, COLUMNS_TRIED = 32, 20, 16
-LOCAL_ROWS, BROAD_ROWS = 3, 20
-# A row's scale is the mean of these quantiles of its neighbours' absolute residuals.
-SIZE_LEVELS = np.array([0.3, 0.5, 0.7, 0.85])
-# Added to every scale, as a share of the mean absolute residual, so that none is 0.
-LEAST_SCALE = 0.02
+TREES, COLUMNS_TRIED = 32, 32
+LOCAL_ROWS, BROAD_ROWS = 2, 20
 
 
 class HeldOut(NamedTuple):
@@ -51,15 +48,12 @@ class HeldOut(NamedTuple):
 class Conditionals:
     """Four estimates of a row's quantiles, from forests on the inputs and the combined prediction.
 
-    ``sizes`` gives each row a scale, and ``scaled`` has the training rows' residuals over their scales.
     ``residuals`` and ``outcomes`` give the distribution among similar rows, whatever its shape.
     """
 
     inputs: ForestInputs
     knots: list[NDArray[np.float64]]
-    sizes: QuantileForest
-    scaled: NDArray[np.float64]
-    counts: NDArray[np.float64]
+    scaled: ScaledResiduals
     residuals: QuantileForest
     outcomes: QuantileForest
     extrapolation: Extrapolation
@@ -72,21 +66,16 @@ class Conditionals:
         used = _at_most(MOST_ROWS, np.flatnonzero(np.isfinite(rows.mean) & (rows.counts > 0)), rng)
         features, y, mean, counts = rows.features[used], rows.y[used], rows.mean[used], rows.counts[used]
         residuals, units = y - mean, pd.factorize(rows.units[used], use_na_sentinel=False)[0]
-        size_ranks = rankdata(np.abs(residuals))
-        inputs = ForestInputs.fit(features, rows.categorical, mean, size_ranks)
+        inputs = ForestInputs.fit(features, rows.categorical, mean, rankdata(np.abs(residuals)))
         table = inputs.table(features)
         knots = rank_knots(np.column_stack([table, mean]))
         ranked = ranks(np.column_stack([table, mean]), knots)
 
-        # Random cuts would blur an edge between quiet and noisy rows, so the scales' trees seek the best.
         tried = min(COLUMNS_TRIED, ranked.shape[1])
-        sharp = DecisionTreeRegressor(min_samples_leaf=max(15, len(y) // 100), max_features=tried)
-        smooth = ExtraTreeRegressor(min_samples_leaf=LOCAL_ROWS, max_features=tried)
-        sizes = QuantileForest.grow(
-            sharp, ranked, size_ranks, Sample(np.abs(residuals), counts, units), SIZE_TREES, rng
-        )
+        scaled = ScaledResiduals.fit(ranked, Sample(residuals, counts, units), tried, rng)
+        learner = ExtraTreeRegressor(min_samples_leaf=LOCAL_ROWS, max_features=tried)
         of_residuals, of_outcomes = (
-            QuantileForest.grow(smooth, ranked, _location_and_width(x), Sample(x, counts, units), TREES, rng)
+            QuantileForest.grow(learner, ranked, _location_and_width(x), Sample(x, counts, units), TREES, rng)
             for x in (residuals, y)
         )
 
@@ -97,9 +86,7 @@ class Conditionals:
         fitted = cls(
             inputs,
             knots,
-            sizes,
-            residuals / _scales(sizes, ranked, units),
-            counts,
+            scaled,
             of_residuals,
             of_outcomes,
             Extrapolation.fit(table, ends, mean + tamed, mean, counts),
@@ -117,12 +104,11 @@ class Conditionals:
         """Shaped (rows, conditionals, levels). ``levels`` and ``own`` are as in `QuantileForest`."""
         table = self.inputs.table(features)
         ranked = ranks(np.column_stack([table, mean]), self.knots)
-        shape = sample_quantiles(self.scaled, self.counts, levels)
         # A forest of outcomes is flat beyond the predictions that it saw, so there it moves with them.
         excess = (mean - np.clip(mean, *self.mean_range))[:, None]
         broad = excess + self.outcomes.quantiles(ranked, levels, own, BROAD_ROWS).clip(*self.support.bounds)
         each = [
-            mean[:, None] + _scales(self.sizes, ranked, own)[:, None] * shape,
+            mean[:, None] + self.scaled.quantiles(ranked, levels, own),
             mean[:, None] + self.residuals.quantiles(ranked, levels, own),
             broad,
             excess + self.outcomes.quantiles(ranked, levels, own),
@@ -142,11 +128,6 @@ class Conditionals:
 
 def _at_most(count: int, rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
     return np.sort(rng.choice(rows, count, replace=False)) if len(rows) > count else rows
-
-
-def _scales(sizes: QuantileForest, ranked: NDArray, own: NDArray | None) -> NDArray[np.float64]:
-    least = LEAST_SCALE * sizes.values.mean() + np.finfo(float).tiny
-    return sizes.quantiles(ranked, SIZE_LEVELS, own).mean(axis=1) + least
 
 
 def _location_and_width(values: NDArray) -> NDArray[np.float64]:

@@ -16,6 +16,9 @@ from bmc_ppl import inference, models
 from .conditionals import NAMES, SCORED_LEVELS, Conditionals
 
 NAME = "distribution"
+# The scaled residuals share one shape among all rows, so they need the least data. The other three blur quiet
+# rows with noisy neighbours, which the loss hardly sees, and must earn their weight.
+CONCENTRATION = [6.0, 0.25, 0.25, 0.25]
 # Normal scores of the levels at which a whole distribution is tabulated.
 SCORES = np.linspace(-4, 4, 257)
 CELLS_PER_CHUNK = 1 << 20
@@ -29,7 +32,7 @@ def add_pool(quantiles: Any, y: Any = None, row_weights: Any = None) -> None:
         y,
         levels=SCORED_LEVELS,
         members=NAMES,
-        concentration=0.5,
+        concentration=CONCENTRATION,
         row_weights=row_weights,
         spread_scale=0,
         dims="conditional",

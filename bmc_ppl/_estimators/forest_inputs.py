@@ -39,6 +39,8 @@ class ForestInputs:
         for place in np.flatnonzero(categorical[columns]):
             codes = features[:, columns[place]]
             means = pd.Series(mean).groupby(np.where(codes >= 0, codes, -1).astype(np.intp)).mean()
+            # Levels of one mean may differ in their noise, so ties are broken.
+            means += 1e-9 * (np.abs(mean).max() or 1) * np.linspace(0, 1, len(means))
             level_means[int(place)] = means.reindex(range(means.index.max() + 1)).to_numpy()
         return cls(columns, level_means)
 

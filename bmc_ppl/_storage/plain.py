@@ -55,6 +55,7 @@ OWN_CLASSES = {
     "ObliviousBoosting": "bmc_ppl._members.boosting:ObliviousBoosting",
     "QuantileForest": "bmc_ppl._estimators.quantile_forest:QuantileForest",
     "RelevanceKernel": "bmc_ppl._members.relevance:RelevanceKernel",
+    "ScaledResiduals": "bmc_ppl._estimators.scaled_residuals:ScaledResiduals",
     "Schema": "bmc_ppl._tables.table:Schema",
     "StoppedBoosting": "bmc_ppl._members.stopped_boosting:StoppedBoosting",
     "Summary": "bmc_ppl.inference._bcmac.summary:Summary",
