@@ -41,10 +41,10 @@ def main():
         models = (simulate(kind, rows, rng) for _ in range(repeats))
         traces = (inference.sample_bagged(model, random_seed=rng, progressbar=False) for model in models)
         table = pd.concat(map(inference.mismatch_summary, traces))
-        accused = table["reading"] == "overconfident"
+        overconfident = table["reading"] == "overconfident"
         print(
-            f"{kind}, {rows} rows: {accused.mean():.0%} of parameters, "
-            f"{accused['slope'].mean():.0%} of slopes; "
+            f"{kind}, {rows} rows: {overconfident.mean():.0%} of parameters, "
+            f"{overconfident['slope'].mean():.0%} of slopes; "
             f"the index applies to {table['index'].notna().mean():.0%}",
             flush=True,
         )

@@ -117,7 +117,7 @@ def outliers(sets=6):
     return table.groupby(["noise", "bagging"]).mean().round(3)
 
 
-def strays():
+def missing_codes():
     """R² on new rows of diabetes, with a code for a missing value in its strongest input."""
     X, y = (values[:300] for values in DIABETES)
     new_x, new_y = (values[300:] for values in DIABETES)
@@ -131,7 +131,7 @@ def strays():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (coverage, cycles, outliers, strays)}
+    studies = {study.__name__: study for study in (coverage, cycles, outliers, missing_codes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies))
     for chosen in parser.parse_args().studies or studies:

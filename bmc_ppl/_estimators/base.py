@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from inspect import signature
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -118,6 +120,12 @@ class BayesianEstimator(ReadsTables, BaseEstimator, ABC):
         """A few variables of ``trace_`` that mean something, for ``var_names`` in ArviZ's plots."""
         check_is_fitted(self)
         return monitor(self.trace_, self._monitored)
+
+    def _refuse_unused(self, name: str, setting: str, *harmless: Any) -> None:
+        """Refuse an option that does nothing under ``setting``, unless it is the default or ``harmless``."""
+        value, default = getattr(self, name), signature(type(self)).parameters[name].default
+        if not (isinstance(value, Real | str | None) and value in (default, *harmless)):
+            raise ValueError(f"`{name}={value!r}` is not used with {setting}. Leave it out.")
 
     def _sample_options(self, seed: int) -> dict[str, Any]:
         if not isinstance(self.sample_kwargs, Mapping | None):

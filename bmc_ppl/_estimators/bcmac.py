@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from inspect import signature
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -227,6 +228,10 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
             self.prior_mean is None or (isinstance(self.prior_mean, Real) and np.isfinite(self.prior_mean))
         ):
             raise ValueError(f"`prior_mean` must be a finite number, not {self.prior_mean!r}.")
+        if isinstance(self.tiles, Tiling):
+            self._refuse_unused("layers", "a `Tiling`, which has its own")
+        if self.sample_kwargs is not None:
+            self._check_sample_kwargs()
         grids = len(self.tiles.grids) if isinstance(self.tiles, Tiling) else 1
         categorical = tuple(np.flatnonzero(self.schema_.categorical).tolist())
         variances, noise = _squared("prior_sd", self.prior_sd, grids), _squared("noise_sd", self.noise_sd, 1)
@@ -235,6 +240,14 @@ class BCMACRegressor(RegressorMixin, BayesianEstimator):
         return Settings(
             self.layers, self.tiles, categorical, hide, self.prior_mean, variances, noise_variance
         )
+
+    def _check_sample_kwargs(self) -> None:
+        """``trace_`` is only sampled when it is first read, which is too late to report a misspelt option."""
+        import pymc as pm
+
+        known = {*signature(pm.sample).parameters, "target_accept", "nuts"}
+        if unknown := sorted(set(self._sample_options(0)) - known):
+            raise ValueError(f"`sample_kwargs` takes the options of `pm.sample`, not {unknown}.")
 
 
 def _squared(name: str, sd: Any, count: int) -> NDArray[np.float64] | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bmc_ppl._tables import discount_copies, weight_unit
 from bmc_ppl.inference._bcmac import (
     Summary,
-    add_reserve,
+    add_undetected_grids,
     search_tiling,
 )
 from bmc_ppl.models._bcmac import Tiling, spread_rows
@@ -115,7 +115,7 @@ def learn(settings: Settings, rows: Observations) -> State:
     few = kept is not None and round(rows.weights.sum() / discount, 6) < FEW_OBSERVATIONS
     if settings.tiles is None:
         tiling, variances, noise = search_tiling(tiling, X, sample.y - mean, capped)
-        tiling = add_reserve(tiling, X) if few else tiling
+        tiling = add_undetected_grids(tiling, X) if few else tiling
     tiling, summary = _summarise(tiling, rows, mean, None)
     empty = np.empty(0)
     state = State(

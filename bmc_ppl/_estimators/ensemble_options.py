@@ -1,8 +1,6 @@
 """The ensembles' parameters: checking them, and `members` as parameters in their own right."""
 
 from collections.abc import Mapping
-from inspect import signature
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -47,12 +45,6 @@ class EnsembleOptions(BayesianEstimator):
                 value for (name, _), value in zip(self.members, given, strict=True) if name not in dropped
             ]
         return given
-
-    def _refuse_unused(self, name: str, setting: str, *harmless: Any) -> None:
-        """Refuse an option that does nothing under ``setting``, unless it is the default or ``harmless``."""
-        value, default = getattr(self, name), signature(type(self)).parameters[name].default
-        if not (isinstance(value, Real | str | None) and value in (default, *harmless)):
-            raise ValueError(f"`{name}={value!r}` is not used with {setting}. Leave it out.")
 
     def _read_members(self, fit_params: Mapping[str, Any], *, classify: bool, built_in: bool) -> list[Member]:
         """The user's members, or none if the library is ours."""

@@ -211,6 +211,8 @@ class BNNRegressor(RegressorMixin, BayesianEstimator):
         if self.bagging not in (None, *SCHEMES):
             raise ValueError(f"`bagging` must be None or one of {list(SCHEMES)}, not {self.bagging!r}.")
         check_cycles(self.cycles)
+        if self.bagging is None:
+            self._refuse_unused("cycles", "`bagging=None`")
         given = self._sample_options(draw_seed(self.random_state))
         if unknown := set(given) - set(SAMPLE_OPTIONS):
             raise ValueError(f"`sample_kwargs` takes {list(SAMPLE_OPTIONS)}, not {sorted(unknown)}.")

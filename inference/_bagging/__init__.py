@@ -1,11 +1,14 @@
 """Bagging during MCMC (Lee), for any model.
 
-`model` multiplies the likelihood of the `rows` by `row_counts`, drawn by one of the `schemes`. The `driver`
-takes each `chain` through the `schedule`, with some `cycles` on each resample. A method may offer its own
-chains; `sampler` has those for any model, such as `nuts_chain` on a compiled `density`, and `recorder` names
-their draws. `step` follows the same schedule inside ``pm.sample``. `mark` knows the result, and `mismatch`
-compares it with the plain posterior; `mismatch_table` adds errors, from the rows' `influence`.
-`formula` takes Bambi's models.
+The model: `model` copies it, and multiplies the log likelihood of its `rows` by the variable in `row_counts`,
+which one of the `schemes` draws. `formula` takes the PyMC model out of a Bambi model.
+
+Sampling: `driver` runs each `chain` through the `schedule` of resamples, and `cycles` says how long it stays
+on each. A method may offer its own chains. `sampler` has those for any model, such as `nuts_chain` on a
+compiled `density`, and `recorder` names their draws. `step` follows the same schedule inside ``pm.sample``.
+
+The result: `mark` tells whether a trace is bagged, `mismatch` compares it with the plain posterior, and
+`mismatch_table` adds that comparison's error, from the rows' `influence`.
 """
 
 import lazy_loader

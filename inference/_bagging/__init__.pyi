@@ -2,7 +2,7 @@ from .chain import BaggedChain as BaggedChain
 from .cycles import MIN_CYCLES as MIN_CYCLES
 from .cycles import Cycles as Cycles
 from .cycles import check_cycles as check_cycles
-from .cycles import cycles_to_forget as cycles_to_forget
+from .cycles import cycles_to_decorrelate as cycles_to_decorrelate
 from .driver import BaggedSampler as BaggedSampler
 from .driver import Chains as Chains
 from .driver import Run as Run
@@ -20,6 +20,6 @@ from .recorder import check_trace_size as check_trace_size
 from .row_counts import find_row_counts as find_row_counts
 from .sampler import GeneralSampler as GeneralSampler
 from .schedule import Resamples as Resamples
-from .schedule import settling as settling
+from .schedule import unresampled_tuning as unresampled_tuning
 from .schemes import SCHEMES as SCHEMES
 from .step import BootstrapStep as BootstrapStep

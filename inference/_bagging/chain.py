@@ -10,7 +10,7 @@ from pymc.step_methods.compound import CompoundStep
 
 from bmc_ppl.inference._core import Arrays
 
-from .schedule import Resamples, settling
+from .schedule import Resamples, unresampled_tuning
 
 MAX_COUNTS_HELD = 2**20
 
@@ -62,7 +62,7 @@ class StepChain(BaggedChain):
     def warm_up(self, tune: int) -> None:
         self.step.setup_chain(self.rng, tune, 0)
         self.step.reset_tuning()
-        self.run(self.data.unresampled()[None], settling(tune), 1)
+        self.run(self.data.unresampled()[None], unresampled_tuning(tune), 1)
         for counts, cycles in self.data.for_tuning(tune):
             self.run(counts[None], 1, cycles)
         self.step.stop_tuning()

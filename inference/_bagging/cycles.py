@@ -1,4 +1,4 @@
-"""How many cycles a chain needs to forget one resample and settle on the next."""
+"""How many cycles a chain needs to get from one resample's posterior to the next's."""
 
 from numbers import Integral
 from typing import Literal
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 type Cycles = int | Literal["auto"]
 
 # A draw whose correlation with the last resample's is r has a variance off by at most 2r.
-REMEMBERED = 0.02
+MAX_CORRELATION = 0.02
 MIN_CYCLES = 3
-COOLING_CYCLES = 8
+BURN_IN_CYCLES = 8
 MAX_CYCLES = 200
 # Up to this many draws, keeping every one needs no more cycles than keeping the last.
 FEW_DRAWS = 250
@@ -44,21 +44,21 @@ def autocorrelation_time(positions: NDArray) -> float:
     return float(chains * draws / array_stats.ess(monitored, chain_axis=0, draw_axis=1, method="mean").min())
 
 
-def cycles_to_forget(correlation: float, cycles: int = 1) -> int:
-    """The cycles that leave a correlation of ``REMEMBERED``, given that ``cycles`` leave ``correlation``."""
-    needed = cycles * np.log(REMEMBERED) / np.log(np.clip(correlation, REMEMBERED, 0.999))
+def cycles_to_decorrelate(correlation: float, cycles: int = 1) -> int:
+    """The cycles that leave ``MAX_CORRELATION``, given that ``cycles`` leave ``correlation``."""
+    needed = cycles * np.log(MAX_CORRELATION) / np.log(np.clip(correlation, MAX_CORRELATION, 0.999))
     return int(np.clip(np.ceil(needed), MIN_CYCLES, MAX_CYCLES))
 
 
 def cycles_for_a_draw(positions: NDArray) -> int:
     """Cycles for each resample, from (chain, draw, element) on fixed data.
 
-    A new resample first throws the chain out of the posterior's narrow parts. It starts to forget that
-    only once it has shed the extra energy, which NUTS halves each cycle.
+    Under a new resample the chain starts outside the typical set, so it needs a burn-in before it starts to
+    decorrelate. NUTS halves the excess energy each cycle.
     """
     time = autocorrelation_time(positions)
-    forgetting = cycles_to_forget((time - 1) / (time + 1))
-    return min(forgetting + min(forgetting, COOLING_CYCLES), MAX_CYCLES)
+    decorrelating = cycles_to_decorrelate((time - 1) / (time + 1))
+    return min(decorrelating + min(decorrelating, BURN_IN_CYCLES), MAX_CYCLES)
 
 
 def cycles_keeping_every_draw(positions: NDArray, draws: int) -> int:
@@ -72,7 +72,7 @@ def cycles_keeping_every_draw(positions: NDArray, draws: int) -> int:
     return max(1, min(wanted, draws // MIN_RESAMPLES)) if draws else wanted
 
 
-def carried_over(positions: NDArray) -> float:
+def lag_one_correlation(positions: NDArray) -> float:
     """The largest correlation between successive draws, or zero if chance explains it.
 
     With enough cycles the draws of (chain, resample, element) are independent, which makes this a
@@ -84,4 +84,4 @@ def carried_over(positions: NDArray) -> float:
     chains, draws, elements = monitored.shape
     correlation = (monitored[:, 1:] * monitored[:, :-1]).sum((0, 1)) / (monitored**2).sum((0, 1))
     chance = (np.sqrt(2 * np.log(elements)) + 2) / np.sqrt(chains * draws)
-    return float(correlation.max()) if correlation.max() > REMEMBERED + chance else 0.0
+    return float(correlation.max()) if correlation.max() > MAX_CORRELATION + chance else 0.0

@@ -25,7 +25,7 @@ from bmc_ppl.inference._core import (
 )
 
 from .chain import BaggedChain, concatenate
-from .cycles import MAX_CYCLES, Cycles, carried_over, cycles_for_a_draw, cycles_to_forget
+from .cycles import MAX_CYCLES, Cycles, cycles_for_a_draw, cycles_to_decorrelate, lag_one_correlation
 from .influence import KeptCounts, rows_to_keep
 from .row_counts import find_row_counts
 from .schedule import Resamples
@@ -81,9 +81,9 @@ class BaggedSampler(ABC):
         """The cycles for each resample, and whether they are thought to be enough."""
         return cycles_for_a_draw(unbagged), True
 
-    def carried_over(self, positions: NDArray) -> float:
+    def lag_one_correlation(self, positions: NDArray) -> float:
         """The correlation between successive draws that calls for more cycles, or zero."""
-        return carried_over(positions)
+        return lag_one_correlation(positions)
 
     def groups(self, chains: Sequence[BaggedChain]) -> dict[str, xr.Dataset]:
         """Further groups for the trace, from the chains once they have finished."""
@@ -118,10 +118,10 @@ def run_bagged(
             positions, stats = _draw(
                 chains, run.draws, cycles, kept, lambda done: progress.advance(task, done)
             )
-            remembered = sampler.carried_over(positions) if auto else 0.0
-            if not remembered or cycles == MAX_CYCLES:
+            correlation = sampler.lag_one_correlation(positions) if auto else 0.0
+            if not correlation or cycles == MAX_CYCLES:
                 break
-            cycles = cycles_to_forget(remembered, cycles)
+            cycles = cycles_to_decorrelate(correlation, cycles)
 
     resamples = KeptCounts(stats.pop("counts"), units)
     attrs = {"bagged": str(states[0].data.resampling), "cycles": cycles, "tuning_steps": tune}
@@ -135,7 +135,7 @@ def run_bagged(
     for name, group in sampler.groups(chains.states).items():
         trace[name] = group
     if run.checks:
-        if remembered or not enough:
+        if correlation or not enough:
             warnings.warn(
                 f"After {cycles} cycles a chain has still not settled on a new resample, so the bagged "
                 "spread may be wrong. Reparameterise the model, or set `cycles` higher.",

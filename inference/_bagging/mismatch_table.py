@@ -15,7 +15,7 @@ PROB = 0.8
 # Resampling that adds less than this share of the plain variance shows nothing about the noise.
 LEAST_ADDED = 0.2
 # A variance that comes from fewer rows than these cannot be judged, or be called too small.
-LEAST_ROWS, LEAST_ROWS_TO_ACCUSE = 5, 2.5
+LEAST_ROWS, LEAST_ROWS_FOR_OVERCONFIDENCE = 5, 2.5
 # An index nearer 0 changes the standard deviation by less than an eighth.
 LEAST_INDEX = 0.1
 MAX_RHAT = 1.05
@@ -77,7 +77,7 @@ def _summarise(trace: xr.DataTree, name: str) -> pd.DataFrame:
         )
         error = np.hypot(error, estimates[0] - estimates[1])
         mixed = array_stats.rhat(plain, chain_axis=0, draw_axis=1) if len(plain) > 1 else np.ones(len(added))
-    too_sure = (low > 0) & (index > LEAST_INDEX) & (rows >= LEAST_ROWS_TO_ACCUSE)
+    too_sure = (low > 0) & (index > LEAST_INDEX) & (rows >= LEAST_ROWS_FOR_OVERCONFIDENCE)
     readings = {
         "not applicable: discrete": np.full(len(added), variable.dtype.kind != "f"),
         "not applicable: the chains disagree": mixed > MAX_RHAT,

@@ -21,8 +21,8 @@ NOT_INFERRED = (
 )
 
 
-def sealed(counts: ArrayLike) -> Counts:
-    """Round to single precision. Any other sampler's move leaves that grid, and so gives itself away."""
+def round_to_single(counts: ArrayLike) -> Counts:
+    """Counts have single precision, so that their log density can tell when a sampler has moved them."""
     return np.asarray(counts, dtype=np.float32).astype(np.float64)
 
 
@@ -42,7 +42,7 @@ class RowCountsRV(RandomVariable):
     def rng_fn(self, rng: np.random.Generator, weights: Counts, size: Any) -> Counts:
         weights = np.asarray(weights, dtype=np.float64)
         self.resampling.check(weights)
-        return sealed(self.resampling.draw(rng, weights))
+        return round_to_single(self.resampling.draw(rng, weights))
 
 
 class _NotInferred(CheckAndRaise):

@@ -10,13 +10,13 @@ from pytensor.tensor import TensorVariable
 
 from bmc_ppl.inference._core import current_value
 
-from .row_counts import sealed
+from .row_counts import round_to_single
 from .schemes import Counts, Resampling
 
 CYCLES_WHILE_TUNING = 5
 
 
-def settling(tune: int) -> int:
+def unresampled_tuning(tune: int) -> int:
     """How many of the tuning cycles come before the first resample."""
     return tune // 2
 
@@ -37,14 +37,16 @@ class Resamples:
         return cls(counts.owner.op.resampling, weights, rng)
 
     def unresampled(self) -> Counts:
-        return sealed(np.full(len(self.weights), self.resampling.expected_count(self.weights)))
+        return round_to_single(np.full(len(self.weights), self.resampling.expected_count(self.weights)))
 
     def draw(self) -> Counts:
-        return sealed(self.resampling.draw(self.rng, self.weights))
+        return round_to_single(self.resampling.draw(self.rng, self.weights))
 
     def for_tuning(self, tune: int, cycles: int = CYCLES_WHILE_TUNING) -> Iterator[tuple[Counts, int]]:
-        """The resamples that follow `settling`, each with the cycles that it is held for."""
-        return ((self.draw(), min(cycles, tune - done)) for done in range(settling(tune), tune, cycles))
+        """The resamples that follow `unresampled_tuning`, each with the cycles that it is held for."""
+        return (
+            (self.draw(), min(cycles, tune - done)) for done in range(unresampled_tuning(tune), tune, cycles)
+        )
 
     def mean_count(self, counts: NDArray) -> NDArray:
         """The size of each (..., rows) resample over the data's. As a stat, it marks a bagged trace."""

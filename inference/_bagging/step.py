@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from .cycles import Cycles, check_cycles, cycles_keeping_every_draw
 from .row_counts import find_row_counts
-from .schedule import Resamples, settling
+from .schedule import Resamples, unresampled_tuning
 
 
 def _counts_of(model: pm.Model) -> TensorVariable:
@@ -90,23 +90,23 @@ class BootstrapStep(BlockedStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
         self._data = Resamples.of(self._counts, self.rng)
-        self._settling, self._draws = settling(tune), draws
+        self._first_resample, self._draws = unresampled_tuning(tune), draws
         self._iteration = self._resample = self._cycles = 0
         self._positions: list[NDArray] = []
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         name = self.vars[0].name
         counts = point[name]
-        since_settling = self._iteration - self._settling
+        since_first = self._iteration - self._first_resample
         self._iteration += 1
-        if since_settling < 0:
+        if since_first < 0:
             counts = self._data.unresampled()
-            if self.cycles == "auto" and 2 * self._iteration > self._settling:
+            if self.cycles == "auto" and 2 * self._iteration > self._first_resample:
                 others = [np.ravel(value) for key, value in point.items() if key != name]
                 self._positions.append(np.concatenate(others, dtype=float))
         else:
             self._cycles = self._cycles or self._choose_cycles()
-            if since_settling % self._cycles == 0:
+            if since_first % self._cycles == 0:
                 counts = self._data.draw()
                 self._resample += 1
         stats = {

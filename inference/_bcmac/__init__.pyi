@@ -9,5 +9,5 @@ from .step import KalmanStep as KalmanStep
 from .summary import Summary as Summary
 from .summary import gram as gram
 from .summary import row_variances as row_variances
-from .tile_search import add_reserve as add_reserve
+from .tile_search import add_undetected_grids as add_undetected_grids
 from .tile_search import search_tiling as search_tiling

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from bmc_ppl.models._bcmac import Grid, Tiling
 
-LADDER = (1, 2, 3, 5, 8, 12, 18, 27, 40, 64, 100, 160, 256, 400, 640)
-# By number of inputs: the resolutions that are tried unprompted, and on how many subsets at most.
-OPENING_TILES = {1: (1, 3, 8, 27), 2: (1, 3, 8), 3: (1, 3)}
-OPENING_SUBSETS = {2: 45, 3: 10}
+RESOLUTIONS = (1, 2, 3, 5, 8, 12, 18, 27, 40, 64, 100, 160, 256, 400, 640)
+# By number of inputs: the resolutions that every round tries, and on how many subsets at most.
+STARTING_TILES = {1: (1, 3, 8, 27), 2: (1, 3, 8), 3: (1, 3)}
+STARTING_SUBSETS = {2: 45, 3: 10}
 MOST_TREND_INPUTS = 500
 MOST_PARTNERS = 12
 # A quadratic grid has 3^inputs layers, and a linear one 2^inputs.
@@ -29,13 +29,13 @@ def trend(tiling: Tiling, X: NDArray, inputs: list[int]) -> Grid:
     return Grid(tuple((i,) for i in numeric), tuple((1 / (4 * extent),) for extent in extents.tolist()), 1)
 
 
-def openings(ranked: list[int], order: int, rows: float) -> Iterator[Grid]:
+def starting_grids(ranked: list[int], order: int, rows: float) -> Iterator[Grid]:
     """Smooth grids over subsets of the first inputs. Pure interactions are found this way alone."""
     count = len(ranked)
-    while comb(count, order) > OPENING_SUBSETS.get(order, count):
+    while comb(count, order) > STARTING_SUBSETS.get(order, count):
         count -= 1
     for subset in combinations(sorted(ranked[:count]), order):
-        for tiles in OPENING_TILES[order]:
+        for tiles in STARTING_TILES[order]:
             if (tiles + 2) ** order <= rows:
                 yield _grid(dict.fromkeys(subset, tiles), 2)
 
@@ -56,7 +56,7 @@ def neighbours(grid: Grid, ranked: list[int]) -> Iterator[Grid]:
                 yield _grid(cuts | {partner: 1}, 2 if len(cuts) < MOST_QUADRATIC_INPUTS else 1)
 
 
-def reserves(grids: tuple[Grid, ...], inputs: list[int]) -> Iterator[Grid]:
+def undetected_grids(grids: tuple[Grid, ...], inputs: list[int]) -> Iterator[Grid]:
     """What a search on few rows is likeliest to have missed: a curve along each input, and finer detail."""
     if inputs:
         yield Grid(tuple((i,) for i in inputs), ((3,),) * len(inputs), 2)
@@ -66,8 +66,8 @@ def reserves(grids: tuple[Grid, ...], inputs: list[int]) -> Iterator[Grid]:
 
 def flattened(grid: Grid, layers: int) -> Grid:
     """Flat tiles in place of smooth ones, or finer flat ones."""
-    rungs = 0 if grid.degree else 1
-    return _grid({i: _finer(tiles, rungs) for i, tiles in _cuts(grid).items()}, 0, layers)
+    steps = 0 if grid.degree else 1
+    return _grid({i: _finer(tiles, steps) for i, tiles in _cuts(grid).items()}, 0, layers)
 
 
 def canonical(grid: Grid, categorical: tuple[int, ...]) -> Grid:
@@ -76,8 +76,8 @@ def canonical(grid: Grid, categorical: tuple[int, ...]) -> Grid:
     return _grid(cuts, 2) if set(cuts) <= set(categorical) else _grid(cuts, grid.degree, grid.layers)
 
 
-def _finer(tiles: float, rungs: int) -> float:
-    return LADDER[min(int(np.searchsorted(LADDER, tiles)) + rungs, len(LADDER) - 1)]
+def _finer(tiles: float, steps: int) -> float:
+    return RESOLUTIONS[min(int(np.searchsorted(RESOLUTIONS, tiles)) + steps, len(RESOLUTIONS) - 1)]
 
 
 def _cuts(grid: Grid) -> dict[int, float]:

@@ -19,10 +19,10 @@ from bmc_ppl.models._bcmac import Grid, Tiling, TooManyTilesError
 
 from .evidence import maximise_evidence
 from .summary import Summary, gram
-from .tile_moves import canonical, flattened, neighbours, openings, reserves, trend
+from .tile_moves import canonical, flattened, neighbours, starting_grids, trend, undetected_grids
 
 CANDIDATE_TILES, MODEL_TILES, MODEL_LAYERS = 1000, 2000, 400
-RESERVE_TILES = 400
+UNDETECTED_TILES = 400
 ROUNDS, GRIDS_PER_ROUND, SHORTLIST = 8, 8, 24
 # A grid must earn this much log marginal likelihood a row, which is 0.1% of the noise.
 LEAST_GAIN_PER_ROW = 1e-3
@@ -121,9 +121,9 @@ def search_tiling(
     for _ in range(ROUNDS):
         if row_weights @ model.residuals**2 <= EXACT * (row_weights @ y**2):
             break
-        grids, scores = model.tiling.grids[1:], score(openings(inputs, 1, total))
+        grids, scores = model.tiling.grids[1:], score(starting_grids(inputs, 1, total))
         ranked = _rank(inputs, grids, scores)
-        scores |= score(chain(openings(ranked, 2, total), openings(ranked, 3, total)))
+        scores |= score(chain(starting_grids(ranked, 2, total), starting_grids(ranked, 3, total)))
         scores |= score(near for grid in grids for near in neighbours(grid, ranked))
         # Flat tiles come last: they patch a smooth grid that is too coarse, and then hide its fault.
         better = improve(scores) or improve(score(flattened(grid, layers) for grid in grids))
@@ -133,14 +133,14 @@ def search_tiling(
     return model.tiling, model.variances, model.noise
 
 
-def add_reserve(tiling: Tiling, X: NDArray) -> Tiling:
+def add_undetected_grids(tiling: Tiling, X: NDArray) -> Tiling:
     """Add grids that the search had no evidence for, but that few rows cannot rule out.
 
     Their weights carry the uncertainty about the tiling into the intervals.
     """
     inputs = np.flatnonzero(np.fmin.reduce(X) < np.fmax.reduce(X)).tolist()
-    bare, limit = Tiling(tiling.low, tiling.span, tiling.categorical, ()), tiling.visited + RESERVE_TILES
-    for grid in reserves(tiling.grids[1:], inputs):
+    bare, limit = Tiling(tiling.low, tiling.span, tiling.categorical, ()), tiling.visited + UNDETECTED_TILES
+    for grid in undetected_grids(tiling.grids[1:], inputs):
         grid = canonical(grid, tiling.categorical) if len(grid.inputs) == 1 else grid
         if grid not in tiling.grids:
             with suppress(TooManyTilesError):

@@ -21,7 +21,7 @@ class Metric:
     scale: Vector
     mixing: Matrix
 
-    def climb(self, gradients: Matrix) -> Vector:
+    def log_density_gap(self, gradients: Matrix) -> Vector:
         """For each gradient, how far below its peak a Gaussian of this shape would have that slope."""
         force = gradients * self.scale
         return ((force @ self.mixing if len(self.mixing) else force) ** 2).sum(axis=1) / 2

@@ -139,7 +139,7 @@ def advance(
     counts: Matrix,
     data: Vector,
     position: Vector,
-    refuge: Vector,
+    fallback: Vector,
     draws: int,
     cycles: int,
     step_size: float,
@@ -150,7 +150,7 @@ def advance(
     """For each draw, take the next row of ``counts`` and move ``position`` by ``cycles`` transitions.
 
     The metric's square root is ``scale[:, None] * mixing``, with ``mixing`` symmetric. A resample that
-    rules out the position restarts from ``refuge``. Returns each draw's position, gradient and ``STATS``.
+    rules out the position restarts from ``fallback``. Returns each draw's position, gradient and ``STATS``.
 
     Among several resamples, some are too narrow for the step size. There it shrinks after each poor
     transition in the first half of a draw's cycles, and is fixed for the rest.
@@ -164,7 +164,7 @@ def advance(
         if draw == 0 or len(counts) > 1:
             value = density(position, resample, data)[0]
         if not np.isfinite(value[0]):
-            copy(refuge, position)
+            copy(fallback, position)
             value = density(position, resample, data)[0]
         stat, step = stats[draw], step_size
         for cycle in range(cycles):

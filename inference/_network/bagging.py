@@ -18,9 +18,9 @@ from bmc_ppl.inference._bagging import (
     Resamples,
     Run,
     check_trace_size,
-    cycles_to_forget,
+    cycles_to_decorrelate,
     find_row_counts,
-    settling,
+    unresampled_tuning,
 )
 from bmc_ppl.inference._core import Arrays
 
@@ -33,9 +33,9 @@ from .sampler import NetworkSampler, recognise
 
 # Long enough to tune to a resample that has been fitted, whose noise may be a tenth of a new one's.
 CYCLES_WHILE_TUNING = 50
-# These shed the misfit of a new resample at the same rate, however long their trajectories. Whatever takes
-# longer is travel along the posterior's ridges, so later cycles have long ones.
-COOLING_CYCLES = 12
+# Burn-in on a new resample is no faster with long trajectories. After it the chain has to travel along the
+# posterior's ridges, so later cycles have long ones.
+BURN_IN_CYCLES = 12
 MAX_AUTO_CYCLES = 90
 PILOT_RESAMPLES = 64
 # How far the log of the squared residuals may still move when the cycles are doubled.
@@ -53,7 +53,7 @@ class BaggedNetworkChain(BaggedChain):
 
     def warm_up(self, tune: int) -> None:
         self.chain = Chain(self.rng, tune)
-        self.chain.advance(self.problem.target(self.data.unresampled()), self.state, settling(tune))
+        self.chain.advance(self.problem.target(self.data.unresampled()), self.state, unresampled_tuning(tune))
         state = deepcopy(self.state)
         for counts, cycles in self.data.for_tuning(tune, CYCLES_WHILE_TUNING):
             self.chain.advance(self.problem.target(counts), state, cycles)
@@ -63,7 +63,7 @@ class BaggedNetworkChain(BaggedChain):
         if len(counts) < draws:  # The data as they are.
             record = self.chain.advance(self.problem.target(counts[0]), self.state, draws)
         else:
-            record = np.array([self._hold(each, self.state, 0, cycles)[-1].copy() for each in counts])
+            record = np.array([self._run_on(each, self.state, 0, cycles)[-1].copy() for each in counts])
             self.out_of_bag += out_of_bag_sums(self.problem, counts, record)
         return record, self.problem.read(record)[1]
 
@@ -77,7 +77,7 @@ class BaggedNetworkChain(BaggedChain):
             if not first:
                 self.pilots.append((self.data.draw(), deepcopy(self.pilots[-1][1] if index else self.state)))
             counts, state = self.pilots[index]
-            (hidden, output, *_), _ = self.problem.read(self._hold(counts, state, first, last))
+            (hidden, output, *_), _ = self.problem.read(self._run_on(counts, state, first, last))
             y, weights = self.problem.by_row[:2]
             residuals = (
                 y - curves(self.problem.x, h, o, UNSCALED) for h, o in zip(hidden, output, strict=True)
@@ -85,10 +85,10 @@ class BaggedNetworkChain(BaggedChain):
             misfits.append([np.average(np.log(r**2 + 1e-300), weights=counts * weights) for r in residuals])
         return np.array(misfits)
 
-    def _hold(self, counts: Floats, state: State, first: int, last: int) -> Floats:
-        target, cooling = self.problem.target(counts), max(0, min(last, COOLING_CYCLES) - first)
-        record = self.chain.advance(target, state, cooling)
-        return np.vstack([record, self.chain.advance(target, state, last - first - cooling, long=True)])
+    def _run_on(self, counts: Floats, state: State, first: int, last: int) -> Floats:
+        target, burn_in = self.problem.target(counts), max(0, min(last, BURN_IN_CYCLES) - first)
+        record = self.chain.advance(target, state, burn_in)
+        return np.vstack([record, self.chain.advance(target, state, last - first - burn_in, long=True)])
 
 
 class BaggedNetworkSampler(BaggedSampler):
@@ -115,8 +115,8 @@ class BaggedNetworkSampler(BaggedSampler):
         """
         predictions = self.problem.monitored_curves(*self.problem.read(unbagged)[0][:2])
         correlation = array_stats.autocorr(predictions.swapaxes(1, 2))[..., MIN_CYCLES].mean()
-        # A chain first sheds the energy that a new resample gives it, and only then forgets.
-        cycles = min(COOLING_CYCLES, 2 * cycles_to_forget(np.nan_to_num(correlation), MIN_CYCLES))
+        # As many cycles again are for burn-in on the new resample.
+        cycles = min(BURN_IN_CYCLES, 2 * cycles_to_decorrelate(np.nan_to_num(correlation), MIN_CYCLES))
         resamples = max(2, min(PILOT_RESAMPLES // len(chains.states), draws // 4))
         misfits = np.empty((resamples * len(chains.states), 0))
         while True:
@@ -133,8 +133,8 @@ class BaggedNetworkSampler(BaggedSampler):
     def groups(self, chains: Sequence[Any]) -> dict[str, xr.Dataset]:
         return {"out_of_bag": out_of_bag(self.problem, np.sum([chain.out_of_bag for chain in chains], 0))}
 
-    def carried_over(self, positions: NDArray) -> float:
-        """Nodes keep their roles for far longer than predictions need to forget, so weights are no guide."""
+    def lag_one_correlation(self, positions: NDArray) -> float:
+        """The weights stay correlated far longer than the predictions do, so they are no guide."""
         return 0.0
 
 

@@ -103,6 +103,8 @@ def bcmac(
     arguments = {key: plain(key, value, (row, ...)) for key, value in given.items()}
     X, y, mean, scale, sigma, row_weights = arguments.values()
     _check_arguments(arguments, isinstance(tiles, Tiling))
+    if isinstance(tiles, Tiling) and (layers is not None or len(categorical)):
+        raise ValueError("`layers` and `categorical` are not used with a `Tiling`, which has its own.")
     shown, target, counts = typical_values(X, y, row_weights)
     inputs = as_inputs(shown)
     if not isinstance(X, Variable) and np.isinf(inputs).any():

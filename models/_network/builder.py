@@ -1,6 +1,7 @@
 """Lee's Bayesian neural network: one hidden layer of logistic nodes."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def network(
     ``b_j ~ Normal(0, output_scale / sqrt(hidden))`` and the noise variance is
     ``InverseGamma(1/2, (e sd(y))^2 / 2)``, where ``e`` is ``9 / rows``, kept between 0.03 and 0.5.
 
-    The scalings come from the data given here, and stay as they are under ``pm.set_data``. Stray inputs such
+    The scalings come from the data given here, and stay as they are under ``pm.set_data``. Outliers such
     as -9999 do not set them, and each input is clipped half its range beyond its lowest and highest values.
 
     Parameters
@@ -109,6 +110,8 @@ def network(
     table, counted = x.reshape(len(x), -1), counts > 0
     check_network(*table.shape, hidden, noise)
     check_positive("nu", nu, [()])
+    if noise == "normal" and not (isinstance(nu, Real) and nu == STUDENT_NU):
+        raise ValueError("`nu` is not used with normal noise. Give `noise='student'` too, or leave it out.")
     check_positive("sigma", sigma, [(), (len(x),)])
     check_positive("hidden_scale", hidden_scale, [()], most_axes=2)
     check_positive("output_scale", output_scale, [()])

@@ -1,26 +1,26 @@
-"""The scales of a network's inputs and target, which stray values such as -9999 do not set."""
+"""The scales of a network's inputs and target, which outliers such as -9999 do not set."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Values are strays if they lie this many times farther from the middle than all the others do.
-STRAY_GAP = 3.0
+# Values are outliers if they lie this many times farther from the middle than all the others do.
+OUTLIER_GAP = 3.0
 # Of the distinct values. A code for "missing" is one value, however many rows have it.
-STRAY_SHARE = 0.1
-# An input is clipped at this many times the reach of the values that are not strays.
+OUTLIER_SHARE = 0.1
+# An input is clipped at this many times the reach of the values that are not outliers.
 BOUND = 2.0
 # A constant target's spread, as a share of its size.
 CONSTANT_SPREAD = 0.03
 
 
 def usual_range(values: NDArray) -> tuple[float, float]:
-    """The lowest and the highest of the values that are not strays."""
+    """The lowest and the highest of the values that are not outliers."""
     distinct = np.unique(values)
     middle = distinct[len(distinct) // 2]
     distances = np.sort(np.abs(distinct - middle))
     # The last few, after at least two that are kept.
-    first = max(2, len(distinct) - max(2, int(STRAY_SHARE * len(distinct))))
-    [gaps] = np.nonzero(distances[first:] > STRAY_GAP * distances[first - 1 : -1])
+    first = max(2, len(distinct) - max(2, int(OUTLIER_SHARE * len(distinct))))
+    [gaps] = np.nonzero(distances[first:] > OUTLIER_GAP * distances[first - 1 : -1])
     usual = distinct[np.abs(distinct - middle) < distances[first + gaps[0]]] if len(gaps) else distinct
     return usual[0], usual[-1]
 
@@ -34,7 +34,7 @@ def _mean_and_spread(values: NDArray, counts: NDArray, low: float, high: float) 
 
 
 def target_scaling(y: NDArray, counts: NDArray, robust: bool) -> NDArray[np.float64]:
-    """The mean and the spread. Only noise that allows for outliers may leave strays out of them."""
+    """The mean and the spread. Only noise that allows for outliers may leave them out."""
     mean, spread = _mean_and_spread(y, counts, *(usual_range(y) if robust else (y.min(), y.max())))
     return np.array([mean, spread or CONSTANT_SPREAD * abs(mean) or 1.0])
 

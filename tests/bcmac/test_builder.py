@@ -69,6 +69,7 @@ def test_nested_models_keep_their_dimensions_apart():
         ({"y": Y, "row_weights": -Y}, "negative"),
         ({"mean": np.zeros((50, 1))}, "`mean` must be one value, or one for each of 50 rows"),
         ({"dims": ("row", "input")}, "one dimension"),
+        ({"tiles": models.Tiling.from_data(X), "layers": 3}, "not used with a `Tiling`"),
     ],
 )
 def test_bad_input_is_named_and_adds_nothing_to_the_model(arguments, message):

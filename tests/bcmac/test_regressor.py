@@ -218,7 +218,16 @@ def test_the_trace_is_drawn_late_renewed_and_survives_a_pickle():
 
 
 @pytest.mark.parametrize(
-    "options", [{"noise_sd": 0}, {"prior_sd": [1, 2]}, {"prior_mean": "a"}, {"tiles": "many"}, {"layers": -1}]
+    "options",
+    [
+        {"noise_sd": 0},
+        {"prior_sd": [1, 2]},
+        {"prior_mean": "a"},
+        {"tiles": "many"},
+        {"layers": -1},
+        {"layers": 3, "tiles": Tiling.from_data(X)},
+        {"sample_kwargs": {"drawz": 10}},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):

@@ -74,6 +74,7 @@ def test_without_a_target_it_is_a_latent_function():
         ({"hidden": 0}, "`hidden`"),
         ({"hidden": 2.5}, "`hidden`"),
         ({"noise": "laplace"}, "`noise`"),
+        ({"nu": 3}, "`nu` is not used"),
         ({"sigma": -1}, "`sigma` must be positive"),
         ({"sigma": np.ones(3)}, "`sigma`"),
         ({"hidden_scale": [1.0, 2.0]}, "`hidden_scale`"),
@@ -105,7 +106,7 @@ def test_bad_input_is_named_and_leaves_the_model_empty(arguments, message):
         ([7], (7, 7)),
     ],
 )
-def test_strays_are_told_from_other_shapes_of_column(values, usual):
+def test_outliers_are_told_from_other_shapes_of_column(values, usual):
     assert usual_range(np.array(values, dtype=float)) == usual
 
 

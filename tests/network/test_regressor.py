@@ -30,7 +30,10 @@ def sine(rows, seed=0):
 
 
 def quick(**options):
-    return BNNRegressor(**{"hidden": 4, "cycles": 2, "sample_kwargs": SHORT, "random_state": 0} | options)
+    cycles = "auto" if options.get("bagging", True) is None else 2
+    return BNNRegressor(
+        **{"hidden": 4, "cycles": cycles, "sample_kwargs": SHORT, "random_state": 0} | options
+    )
 
 
 X, Y = sine(150)
@@ -119,12 +122,12 @@ def test_rows_left_out_mend_the_intervals_where_the_noise_is_not_the_models():
     assert np.mean((low < y[300:]) & (y[300:] < high)) == pytest.approx(0.9, abs=0.04)
 
 
-@pytest.mark.parametrize(("stray", "rows"), [(-9999, 1), (1e30, 1), (99, 15)])
-def test_stray_inputs_cost_only_their_own_rows(stray, rows):
-    spoilt = np.where(np.arange(len(X))[:, None] < rows, stray, X)
+@pytest.mark.parametrize(("code", "rows"), [(-9999, 1), (1e30, 1), (99, 15)])
+def test_outlying_inputs_cost_only_their_own_rows(code, rows):
+    spoilt = np.where(np.arange(len(X))[:, None] < rows, code, X)
     fit = quick(bagging=None, noise="student", sample_kwargs=MEDIUM).fit(spoilt, Y)
     assert np.sqrt(np.mean((fit.predict(X) - truth(X)) ** 2)) < 0.08
-    assert np.abs(fit.predict([[-1e30], [stray], [9999]])).max() < 5
+    assert np.abs(fit.predict([[-1e30], [code], [9999]])).max() < 5
 
 
 def test_relative_weights_mean_the_same_at_any_scale_and_rows_are_never_mismatched():
@@ -200,7 +203,14 @@ def test_short_chains_warn_about_predictions(bagging):
 
 @pytest.mark.parametrize(
     "options",
-    [{"bagging": "pasting"}, {"cycles": 0}, {"hidden": 1000}, {"noise": "t"}, {"sample_kwargs": {"step": 1}}],
+    [
+        {"bagging": "pasting"},
+        {"cycles": 0},
+        {"cycles": 3, "bagging": None},
+        {"hidden": 1000},
+        {"noise": "t"},
+        {"sample_kwargs": {"step": 1}},
+    ],
 )
 def test_a_bad_option_is_named_and_the_earlier_fit_survives(options):
     fit = quick().fit(X, Y)
