@@ -87,7 +87,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["linear", "logistic", "hierarchical"])
     parser.add_argument("--resamples", type=int, default=50)
-    parser.add_argument("--timed", type=int, default=8, help="how many of pm.sample's resamples to run")
+    parser.add_argument("--timed", type=int, default=2, help="how many of pm.sample's resamples to run")
     arguments = parser.parse_args()
     for name in arguments.models:
         table = compare(getattr(bagging_models, name)(), arguments.resamples, arguments.timed)

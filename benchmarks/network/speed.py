@@ -86,7 +86,7 @@ def compare(X, y, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--draws", type=int, default=200, help="and tuning, on the large tables")
     arguments = parser.parse_args()
     folder, rows = arguments.folder / "regression", arguments.rows

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import NDArray
+from pymc.logprob.transforms import LogTransform
 
 from bmc_ppl.inference._core import RandomValueError, current_value
 
@@ -47,11 +48,23 @@ def add_influence(trace: xr.DataTree, model: pm.Model, resamples: KeptCounts) ->
     if 0 < counts.size * draws.shape[2] <= MOST_PRODUCTS:
         table = _explained_by_counts(draws, counts)
     else:
-        table = np.tile([[np.nan], [max(units / ROWS_AN_EFFECTIVE_ROW, 1)]], draws.shape[2])
+        table = _without_counts(units, draws.shape[2])
     one = plain.isel(chain=0, draw=0, drop=True).expand_dims(statistic=["explained", "effective_rows"])
     parts = np.split(table, np.cumsum([values[0].size for values in one.values()])[:-1], axis=1)
     data = {name: part.reshape(one[name].shape) for name, part in zip(one, parts, strict=True)}
     trace["influence"] = one.copy(data=data).drop_attrs().assign_attrs(units=units)
+
+
+def influence_on(trace: xr.DataTree, name: str) -> NDArray:
+    """The two statistics of `add_influence`, as (2, element). A variable may have joined the trace since."""
+    group = trace.children["influence"]
+    if name in group:
+        return group[name].to_numpy().reshape(2, -1)
+    return _without_counts(group.attrs["units"], trace["unbagged"][name][0, 0].size)
+
+
+def _without_counts(units: float, size: int) -> NDArray:
+    return np.tile([[np.nan], [max(units / ROWS_AN_EFFECTIVE_ROW, 1)]], size)
 
 
 def unconstrained(trace: xr.DataTree, group: str, name: str) -> NDArray:
@@ -73,8 +86,11 @@ def _transformed(draws: xr.DataTree, model: pm.Model) -> dict[str, xr.DataArray]
         if rv.name in draws and isinstance(rv, pt.TensorVariable) and getattr(transform, "ndim_supp", 1) == 0:
             values = draws.data_vars[rv.name]
             with suppress(RandomValueError), np.errstate(all="ignore"):
-                forward = transform.forward(pt.constant(values.to_numpy()), *rv.owner.inputs)
-                found[rv.name] = values.copy(data=current_value(forward))
+                if isinstance(transform, LogTransform):  # The usual case needs no PyTensor function.
+                    forward = np.log(values.to_numpy())
+                else:
+                    forward = current_value(transform.forward(pt.constant(values.data), *rv.owner.inputs))
+                found[rv.name] = values.copy(data=forward)
     return found
 
 

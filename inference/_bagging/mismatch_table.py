@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .influence import elements, unconstrained
+from .influence import elements, influence_on, unconstrained
 
 PROB = 0.8
 # Resampling that adds less than this share of the plain variance shows nothing about the noise.
@@ -31,7 +31,7 @@ def mismatch_summary(trace: xr.DataTree) -> pd.DataFrame:
     Parameters
     ----------
     trace
-        From `sample_bagged`.
+        From `sample_bagged`, or a bagged `BNNRegressor`'s, which is summarised on its ``monitored_``.
 
     Returns
     -------
@@ -57,13 +57,16 @@ def mismatch_summary(trace: xr.DataTree) -> pd.DataFrame:
             "`trace` must come from `sample_bagged`, which keeps the plain draws and the rows' influence. "
             "For a trace from a `BootstrapStep`, use `mismatch_index(trace, plain)`."
         )
-    return pd.concat([_summarise(trace, str(name)) for name in trace["unbagged"].data_vars])
+    names = [str(name) for name in trace["unbagged"].data_vars]
+    # A network's weights mean nothing one by one, so its fit names the variables to judge it by.
+    monitored = [name for name in trace["posterior"].attrs.get("monitored", "").splitlines() if name in names]
+    return pd.concat([_summarise(trace, name) for name in monitored or names])
 
 
 def _summarise(trace: xr.DataTree, name: str) -> pd.DataFrame:
     variable = trace["unbagged"].data_vars[name]
     plain, bagged = (unconstrained(trace, group, name) for group in ("unbagged", "posterior"))
-    explained, rows = trace["influence"][name].to_numpy().reshape(2, -1)
+    explained, rows = influence_on(trace, name)
     with np.errstate(all="ignore"):  # A constant has no variance, and is marked below.
         added = bagged.var(axis=(0, 1)) / plain.var(axis=(0, 1)) - 1
         monte_carlo = (_variance_error(plain) ** 2 + _variance_error(bagged) ** 2) * (1 + 1 / added) ** 2

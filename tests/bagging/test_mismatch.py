@@ -49,6 +49,7 @@ def test_each_parameter_gets_its_exact_index_and_its_reading(trace):
 def test_the_index_is_on_the_sampled_scale(trace):
     draws = trace.posterior["mu"]
     np.testing.assert_allclose(trace["unconstrained_posterior"]["mu"], np.log((3 + draws) / (3 - draws)))
+    np.testing.assert_allclose(trace["unconstrained_unbagged"]["unread"], np.log(trace["unbagged"]["unread"]))
 
 
 def test_another_trace_is_refused(trace):

@@ -79,7 +79,7 @@ def test_the_mismatch_index_is_exact_on_a_normal_mean(trace):
 
 
 def test_the_mismatch_index_is_missing_where_bagging_adds_nothing(trace):
-    plain = xr.DataTree.from_dict({"posterior": 2 * trace.posterior.to_dataset()})
+    plain = xr.DataTree.from_dict({"posterior": 2 * trace.posterior.to_dataset().drop_attrs()})
     assert np.isnan(inference.mismatch_index(trace, plain)["mu"])
     with pytest.raises(ValueError, match="must be bagged"):
         inference.mismatch_index(plain, trace)

@@ -230,7 +230,7 @@ def test_the_trace_is_drawn_late_renewed_and_survives_a_pickle():
     ],
 )
 def test_a_bad_option_is_named(options):
-    with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
+    with pytest.raises(ValueError, match=f"`{next(iter(options))}[`=]"):
         BCMACRegressor(**options).fit(X, Y)
 
 

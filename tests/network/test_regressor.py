@@ -101,6 +101,9 @@ def test_the_monitored_rows_are_the_users_and_suit_the_mismatch_index(fit):
     shown = fit.trace_["posterior"]["prediction"]
     np.testing.assert_allclose(shown, fit.predict_draws(X[shown["monitored_row"]]))
     assert abs(inference.mismatch_index(fit.trace_)["prediction"].median()) < 0.3
+    table = inference.mismatch_summary(fit.trace_)
+    assert list(table.index) == list(az.summary(fit.trace_, var_names=fit.monitored_).index)
+    np.testing.assert_allclose(table["bagged_sd"][1:], shown.std(("chain", "draw")))
 
 
 def test_quantiles_are_in_the_order_asked_for(fit):
