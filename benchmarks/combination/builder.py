@@ -2,7 +2,7 @@
 
 Each figure is the hand-written model's time over the builder's, so above 1 the builder is faster. An
 evaluation is the log density and gradient that NUTS calls, or the density alone for `averaging`. Compiling
-is timed from the model's first line, with Numba's cache warm. The first run fills that cache, and is slower.
+is timed from the model's first line, after the same model has filled Numba's cache.
 """
 
 import argparse
@@ -22,6 +22,8 @@ from bmc_ppl import models
 OVER = ("members", "grid")
 SINGLY = [(), ("mask",), ("row_weights",), ("varying",)]
 TOGETHER = [(), ("mask", "row_weights"), ("varying",)]
+# By default, only these pools are tried with options.
+WITH_OPTIONS = ("density", "sharpened")
 
 
 def compiled(add_to_model):
@@ -55,16 +57,15 @@ def rivals(name, options, rows):
     return partial(by_hand.combination, **arguments), partial(models.combination, "w", **arguments)
 
 
-def compare(name, options, rows, rounds):
-    """The ratios for an evaluation and for compiling."""
-    calls, compiling = zip(*map(compiled, rivals(name, options, rows)), strict=True)
+def evaluation_ratio(name, options, rows, rounds):
+    calls = [compiled(rival)[0] for rival in rivals(name, options, rows)]
     seconds = np.empty((rounds, 2))
     for turn, side in np.ndindex(seconds.shape):
         started = time.process_time()
         for _ in range(1 + 20_000 // rows):
             calls[side]()
         seconds[turn, side] = time.process_time() - started
-    return np.divide(*seconds.min(axis=0)), np.divide(*compiling)
+    return np.divide(*seconds.min(axis=0))
 
 
 def main():
@@ -74,18 +75,13 @@ def main():
     parser.add_argument("--quick", action="store_true", help="one tiny case")
     arguments = parser.parse_args()
     sizes, rounds = ((20, 50), 2) if arguments.quick else ((100, 5000), 20)
-    options = SINGLY if arguments.all else TOGETHER
-    cases = [
-        (name, used) for name in arguments.pools for used in (options if name in by_hand.POOLS else [()])
-    ]
+    options, varied = (SINGLY, by_hand.POOLS) if arguments.all else (TOGETHER, WITH_OPTIONS)
+    cases = [(name, used) for name in arguments.pools for used in (options if name in varied else [()])]
     lines = {}
     for name, used in cases[:1] if arguments.quick else cases:
-        (small, _), (large, compiling) = (compare(name, used, rows, rounds) for rows in sizes)
-        lines[name, ", ".join(used)] = {
-            f"{sizes[0]} rows": small,
-            f"{sizes[1]} rows": large,
-            "compiling": compiling,
-        }
+        line = {f"{rows} rows": evaluation_ratio(name, used, rows, rounds) for rows in sizes}
+        line["compiling"] = np.divide(*(compiled(rival)[1] for rival in rivals(name, used, sizes[-1])))
+        lines[name, ", ".join(used)] = line
     print(pd.DataFrame(lines).T.round(2).to_string())
 
 

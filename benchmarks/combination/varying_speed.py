@@ -1,10 +1,11 @@
 """Varying weights against nutpie.
 
-    python -m benchmarks.combination.varying_speed [small|large|call] [--quick]
+    python -m benchmarks.combination.varying_speed [small|large|call] [--all | --quick]
 
 A rate is effective draws a second of the worst quantity, tuning included, with two chains on two cores. Ours
 counts the whole `inference.sample` call. nutpie's leaves out its compile, its data is frozen, and it keeps
-its default target acceptance. "Passes" are gradients for an effective draw, after tuning.
+its default target acceptance. "Passes" are gradients for an effective draw, after tuning. The default run
+takes a few minutes, and ``--all`` has more effects and longer chains.
 """
 
 import sys
@@ -70,6 +71,11 @@ def calls(rows, members, kinds, draws):
 
 
 PARTS = {
+    "small": (rates, 3000, 5, ["linear", "smooth", "group"], 1000),
+    "large": (rates, 50_000, 10, ["linear"], 200),
+    "call": (calls, 3000, 5, ["linear"], 1000),
+}
+LONG_PARTS = {
     "small": (rates, 3000, 5, ["linear", "smooth", "group", "all", "overlapping"], 1000),
     "large": (rates, 50_000, 10, ["linear"], 500),
     "call": (calls, 3000, 5, ["linear", "all"], 1000),
@@ -77,7 +83,7 @@ PARTS = {
 
 if __name__ == "__main__":
     for part in [name for name in PARTS if name in sys.argv] or PARTS:
-        measure, *size = PARTS[part]
+        measure, *size = (LONG_PARTS if "--all" in sys.argv else PARTS)[part]
         with threadpool_limits(1):
             results = list(measure(*((100, 3, ["linear"], 50) if "--quick" in sys.argv else size)))
-        print(pd.DataFrame(results).round(2).to_string(index=False))
+        print(pd.DataFrame(results).round(2).to_string(index=False), flush=True)
