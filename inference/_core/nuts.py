@@ -171,7 +171,8 @@ def advance(
             value, accepted, steps, diverged = _transition(
                 density, resample, data, position, value, step, scale, mixing, rng, work
             )
-            if len(counts) > 1 and cycle < cycles // 2 and (diverged or accepted < POOR_ACCEPTANCE):
+            # A divergence alone is no sign: at the edge of the support, steps of any size end in one.
+            if len(counts) > 1 and cycle < cycles // 2 and accepted < POOR_ACCEPTANCE:
                 step *= 0.5 if diverged else 0.8
             stat[LP], stat[ACCEPTANCE], stat[DIVERGING] = value[0], accepted, diverged
             stat[STEPS] += steps
