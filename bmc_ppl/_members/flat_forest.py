@@ -8,15 +8,15 @@ from numba import njit
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
-# These rows go down one tree, a level at a time, before the next.
-ROWS_PER_BLOCK = 2048
+# These rows go down one tree, a few levels at a time, before the next.
+ROWS_PER_BLOCK, LEVELS_PER_PASS = 2048, 3
 
 
 class FlatForest(BaseEstimator):
     """What predicting needs of a scikit-learn forest, for rows with no gaps: 12 bytes a node, not over 70.
 
     ``nodes_`` has each node's column and right child, and its left child is the next node. A leaf is its own
-    right child, with a threshold of minus infinity. In place of a column it has -1 - its line of ``values_``.
+    right child, with a threshold of NaN. In place of a column it has -1 - its line of ``values_``.
     """
 
     def fit(self, forest: Any) -> Self:
@@ -29,7 +29,7 @@ class FlatForest(BaseEstimator):
         self.nodes_[leaf] = np.column_stack([-1 - np.arange(leaf.sum()), np.flatnonzero(leaf)])
         self.values_ = np.concatenate([tree.value[tree.children_left < 0, 0] for tree in trees])
         # scikit-learn compares single precision with double, which rounding down preserves.
-        exact = np.where(leaf, -np.inf, np.concatenate([tree.threshold for tree in trees]))
+        exact = np.where(leaf, np.nan, np.concatenate([tree.threshold for tree in trees]))
         near = exact.astype(np.float32)
         self.thresholds_ = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
         self.classes_ = forest.classes_ if is_classifier(forest) else None
@@ -57,27 +57,31 @@ class FlatForest(BaseEstimator):
 
 @njit(nogil=True, cache=True)
 def _sum_leaves(X: NDArray, roots: NDArray, nodes: NDArray, thresholds: NDArray, values: NDArray) -> NDArray:
-    """One row's path is a chain of unforeseeable branches. Several rows' steps, with none, overlap."""
-    total = np.zeros((len(X), values.shape[1]))
+    """A row's path is a chain of branches that the processor cannot predict, so this has no branches.
+
+    Several rows' steps then overlap. Indices are unsigned, which spares the check for negative ones.
+    """
+    total, cells = np.zeros((len(X), values.shape[1])), X.ravel()
     at, going = np.empty(ROWS_PER_BLOCK, np.uint32), np.empty(ROWS_PER_BLOCK, np.uint32)
     for start in range(0, len(X), ROWS_PER_BLOCK):
-        block, sums = X[start : start + ROWS_PER_BLOCK], total[start : start + ROWS_PER_BLOCK]
+        sums = total[start : start + ROWS_PER_BLOCK]
         for root in roots:
-            count = np.uint32(len(block))
+            count = len(sums)
             for row in range(count):
                 at[row], going[row] = root, row
             while count:
-                left = np.uint32(0)
+                left = 0
                 for i in range(count):
                     row = going[i]
-                    node = at[row]
-                    column, right = nodes[node, 0], nodes[node, 1]
-                    below = block[row, np.uint32(max(column, 0))] <= thresholds[node]
-                    at[row] = right + below * (node + 1 - right)
-                    going[left] = row
-                    left = np.uint32(left + (column >= 0))
+                    node, first = at[row], (start + row) * X.shape[1]
+                    for _ in range(LEVELS_PER_PASS):
+                        right = np.uint32(nodes[node, 1])
+                        below = cells[np.uint64(first + max(nodes[node, 0], 0))] <= thresholds[node]
+                        node = np.uint32(right + ((node + np.uint32(1) - right) & -np.uint32(below)))
+                    at[row], going[np.uint32(left)] = node, row
+                    left += nodes[node, 0] >= 0
                 count = left
-            for row in range(len(block)):
+            for row in range(len(sums)):
                 line = np.uint32(-1 - nodes[at[row], 0])
                 for k in range(values.shape[1]):
                     sums[row, k] += values[line, k]

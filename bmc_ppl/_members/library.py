@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -12,7 +13,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -34,6 +35,7 @@ VALUES_PER_TREE = 250_000
 # A leaf holds a value for each class, so with more classes than this a small table gets shallow trees.
 MANY_CLASSES = 25
 ROWS_TO_STOP_EARLY = 1000
+MANY_COLUMNS = 50
 # scikit-learn's boosting stops on a stratified split, which needs a few rows of every class.
 ROWS_TO_STRATIFY = 10
 
@@ -87,6 +89,11 @@ def default_regressors(schema: Schema, rows: int) -> list[Member]:
         Member("smooth_kernel", KernelRidgeRegressor(locality=0.1, penalty=1e-4, centres=centres)),
         Member("relevance_kernel", RelevanceKernel(min(centres, 700))),
     ]
+    if width >= max(rows / 2, MANY_COLUMNS):
+        # The usual rate for the lasso's penalty, which here applies to a standardised outcome.
+        lasso = Lasso(0.25 * math.sqrt(math.log(width) / rows), tol=1e-2, max_iter=10_000)
+        sparse = TransformedTargetRegressor(lasso, transformer=StandardScaler(), check_inverse=False)
+        members.append(Member("sparse_linear", sparse))
     if rows >= LARGE:
         members.append(
             Member("deep_boosting", HistGradientBoostingRegressor(max_iter=500, early_stopping=True))

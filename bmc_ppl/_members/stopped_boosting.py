@@ -17,8 +17,10 @@ TREES_PER_STEP = 20
 MOST_SEARCHED = 20_000
 # Each search sees a column on a grid of about this many bins, placed at random among its 255.
 COARSE_BINS = 32
-# Bounds the time on long tables, and the size of a run with many classes.
-MOST_ROW_VISITS, MOST_LEAF_VALUES = 400_000_000, 260_000
+# Bounds the time on long tables.
+MOST_ROW_VISITS = 400_000_000
+# Bound a run's size where classes are many: its leaves hold this many values a row, within these limits.
+VALUES_PER_ROW, LEAF_VALUES = 120, (100_000, 500_000)
 
 
 class StoppedBoosting(Stopped):
@@ -61,7 +63,8 @@ class StoppedBoosting(Stopped):
         binned, bins = to_bins(X, edges), np.isfinite(edges).sum(axis=1) + 1
         start = self._start(targets, weights)
         scores, new_scores = np.tile(start[:, None], rows), np.tile(start, (len(new), 1))
-        rounds = min(self.rounds, MOST_ROW_VISITS // rows, MOST_LEAF_VALUES // (outputs << self.depth))
+        values = int(np.clip(VALUES_PER_ROW * rows, *LEAF_VALUES))
+        rounds = min(self.rounds, MOST_ROW_VISITS // rows, values // (outputs << self.depth))
         # A short, wide table can afford to try more of its columns, and its signal may lie in few.
         tried = math.ceil(min(0.6 * width, max(2.5 * math.sqrt(width), min(0.3 * width, 40_000 / rows))))
         sizes = (TREES_PER_STEP, self.depth, tried, min((rows + 1) // 2, MOST_SEARCHED))

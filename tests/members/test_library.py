@@ -6,12 +6,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import log_loss
 
-from bmc_ppl import BMCClassifier
+from bmc_ppl import BMCClassifier, BMCRegressor, load, save
 from bmc_ppl._members.boosting import ObliviousBoosting
 from bmc_ppl._members.kernel_ridge import KernelRidgeClassifier
 from bmc_ppl._members.library import default_classifiers
 from bmc_ppl._tables.columns import Column
 from bmc_ppl._tables.table import Schema
+from tests.fits import SEEDED
 
 X, Y = make_classification(900, 8, n_informative=5, n_classes=3, random_state=0)
 
@@ -74,6 +75,16 @@ def test_more_rows_add_members(class_counts, added):
         {m.name for m in default_classifiers(schema, np.array(c))} for c in ([5, 5], class_counts)
     )
     assert given - small == added
+
+
+def test_a_few_columns_among_more_than_there_are_rows_are_found(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((250, 120))
+    y = 1e3 * (x[:, 0] - x[:, 1] + 0.2 * rng.standard_normal(250))
+    save(BMCRegressor(**SEEDED).fit(x[:50], y[:50], rng.uniform(1, 2, 50)), tmp_path / "fit")
+    fit = load(tmp_path / "fit")
+    assert fit.weights_.idxmax() == "sparse_linear"
+    assert fit.score(x[50:], y[50:]) > 0.9
 
 
 def test_fractional_weights_move_every_built_in_member():
