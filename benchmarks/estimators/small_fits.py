@@ -1,4 +1,4 @@
-"""The default ensembles' file sizes, a wide fit's time, and their speed on many new rows beside stacking's."""
+"""The default ensembles: file sizes, the time of a wide fit, and speed on many new rows beside stacking."""
 
 import argparse
 import tempfile

@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 
 LEAF_PENALTY = 1.0
 ROW_SHARE = 0.6
+MANY_CLASSES = 25
 ROWS_PER_BLOCK = 256
 
 
@@ -46,7 +47,7 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
             float(self.rate),
             np.random.default_rng(self.random_state),
         )
-        self.thresholds_, self.leaves_ = edges[self.columns_, cuts], leaves.astype(np.float32)
+        self.thresholds_, self.leaves_ = edges[self.columns_, cuts], compact(leaves)
         return self
 
     def predict_proba(self, X: NDArray) -> NDArray:
@@ -59,8 +60,14 @@ class ObliviousBoosting(ClassifierMixin, BaseEstimator):
         return self.classes_[self.predict_proba(X).argmax(1)]
 
 
+def compact(leaves: NDArray) -> NDArray:
+    """Leaves to keep. With many classes they are most of a fit's size, and three digits are enough."""
+    return leaves.astype(np.float16 if leaves.shape[-1] > MANY_CLASSES else np.float32)
+
+
 def add_trees(X: NDArray, columns: NDArray, thresholds: NDArray, leaves: NDArray, scores: NDArray) -> NDArray:
     """Add oblivious trees' predictions to the (rows, outputs) ``scores``, in place."""
+    leaves = leaves.astype(np.promote_types(leaves.dtype, np.float32), copy=False)
     trees = [np.require(values, requirements=["C", "W"]) for values in (columns, thresholds, leaves)]
     for rows in gen_batches(len(X), ROWS_PER_BLOCK):
         _add_trees(np.array(X[rows].T, order="C"), *trees, scores[rows])

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from bmc_ppl._tables import VALUES_PER_CHUNK, Encoder, TableForms
 
 from .errors import MemberError, blaming
 from .member import Fit, private
+
+NEGLIGIBLE_WEIGHT = 0.01
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,19 @@ class Bench:
 
 @dataclass(frozen=True)
 class Committee:
-    """A member's prediction is the mean of its fits': one on all rows, or one for each fold."""
+    """A member's prediction is the mean of its fits': one on all rows, or one for each fold.
+
+    With ``shares``, a member whose share is 0 is not run. The others' weighted mean stands in for it.
+    """
 
     names: tuple[str, ...]
     outputs: int
     benches: tuple[Bench, ...]
+    shares: NDArray[np.float64] | None = None
+
+    def without_negligible(self, weights: NDArray[np.float64]) -> Self:
+        shares = np.where(weights < NEGLIGIBLE_WEIGHT, 0, weights)
+        return replace(self, shares=shares / shares.sum())
 
     def estimators(self) -> dict[str, list[Any]]:
         return {
@@ -70,10 +80,14 @@ class Committee:
         count, width = len(rows), math.prod(getattr(rows.table, "shape", ())[1:])
         fits = np.array([len(estimators) for estimators in self.estimators().values()])
         size = VALUES_PER_CHUNK // max(len(self.names) * self.outputs, min(width, 1000))
+        idle = [] if self.shares is None else np.flatnonzero(self.shares == 0).tolist()
+        benches = [replace(b, fits={p: f for p, f in b.fits.items() if p not in idle}) for b in self.benches]
         for chunk in gen_batches(count, max(size, 1)):
             total = np.zeros((chunk.stop - chunk.start, len(self.names), self.outputs), order="F")
-            for bench in self.benches:
+            for bench in (bench for bench in benches if bench.fits):
                 for place, predicted in bench.predict(rows, chunk, self.names, self.outputs):
                     total[:, place] += predicted
             total /= fits[:, None]
+            if self.shares is not None:
+                total[:, idle] = np.einsum("rmo,m->ro", total, self.shares)[:, None]
             yield total

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from bmc_ppl._tables import MANY_LEVELS, Schema, keyed_columns
 
 from .bagged_tree import BaggedTree
-from .boosting import ObliviousBoosting
+from .boosting import MANY_CLASSES, ObliviousBoosting
 from .kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from .member import Member
 from .network import Network
@@ -32,8 +32,6 @@ from .stopping import LARGE
 ROWS_PER_TREE = 50_000
 # Bounds a forest's memory: a leaf holds one value a class, and its links take as much as 8 more.
 VALUES_PER_TREE = 250_000
-# A leaf holds a value for each class, so with more classes than this a small table gets shallow trees.
-MANY_CLASSES = 25
 ROWS_TO_STOP_EARLY = 1000
 MANY_COLUMNS = 50
 # scikit-learn's boosting stops on a stratified split, which needs a few rows of every class.
@@ -49,6 +47,7 @@ def default_classifiers(schema: Schema, class_counts: NDArray[np.intp]) -> list[
     rows, classes = int(class_counts.sum()), len(class_counts)
     columns_tried = min(0.6, 4 / math.sqrt(schema.one_hot_width))
     forest, centres = {"criterion": "entropy", **_forest_size(rows, classes)}, _centres(rows)
+    # A leaf holds a value for each class, so deep trees for many classes would be large.
     rounds, depth = (400, 7) if rows >= MANY_ROWS else (250, 6 if classes <= MANY_CLASSES else 4)
     members = [
         Member("random_forest", RandomForestClassifier(**forest)),

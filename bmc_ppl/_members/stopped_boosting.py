@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bmc_ppl.inference._core import exp
 
-from .boosting import add_trees, bin_edges, to_bins
+from .boosting import add_trees, bin_edges, compact, to_bins
 from .stopping import Steps, Stopped
 
 TREES_PER_STEP = 20
@@ -73,7 +73,7 @@ class StoppedBoosting(Stopped):
             columns, cuts, leaves = _grow(
                 binned, bins, by_output, weights, scores, self.classify, sizes, self.rate, self.penalty, rng
             )
-            trees = [*trees, (columns, edges[columns, cuts].astype(np.float32), leaves.astype(np.float32))]
+            trees = [*trees, (columns, edges[columns, cuts].astype(np.float32), compact(leaves))]
             add_trees(new, *trees[-1], new_scores)
             yield new_scores, (start, trees)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,6 +87,24 @@ def test_a_few_columns_among_more_than_there_are_rows_are_found(tmp_path):
     fit = load(tmp_path / "fit")
     assert fit.weights_.idxmax() == "sparse_linear"
     assert fit.score(x[50:], y[50:]) > 0.9
+
+
+def test_members_of_negligible_weight_are_not_run(monkeypatch):
+    fit = BMCRegressor(**SEEDED).fit(X[:300], X[:300, 0] + 0.01 * X[300:600, 1])
+    assert fit.weights_["extra_trees"] < 0.01
+    with monkeypatch.context() as patch:
+        patch.delattr(type(fit.members_["extra_trees"][0]), "predict")
+        quick = fit.predict(X[600:])
+    fit.committee_ = replace(fit.committee_, shares=None)
+    np.testing.assert_allclose(quick, fit.predict(X[600:]), atol=0.01)
+
+
+def test_leaves_in_half_precision_give_the_same_probabilities(monkeypatch):
+    single = ObliviousBoosting(50, random_state=0).fit(X, Y)
+    monkeypatch.setattr("bmc_ppl._members.boosting.MANY_CLASSES", 2)
+    half = ObliviousBoosting(50, random_state=0).fit(X, Y)
+    assert half.leaves_.nbytes == single.leaves_.nbytes / 2
+    np.testing.assert_allclose(half.predict_proba(X), single.predict_proba(X), rtol=2e-3)
 
 
 def test_fractional_weights_move_every_built_in_member():
