@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -90,7 +91,7 @@ class Submissions:
             warnings.warn(
                 f"Members forecast the same targets with different values of {layout.origin!r}, so they are "
                 f"not pooled. Give each round one date:{described(self.tasks[codes == split.idxmax()])}",
-                stacklevel=3,
+                skip_file_prefixes=(str(Path(__file__).parent),),
             )
 
     def usual_levels(self) -> NDArray:

@@ -79,7 +79,7 @@ def _plot_loo_pit(pit: pd.Series, counts: NDArray, backend: str | None) -> PlotC
     shape.band(levels, *(_by_chance(levels, rows) - levels))
     shape.curve(levels, np.zeros(len(levels)))
     shape.line(levels, below - levels, color="B1")
-    shape.label("predictive quantile level", "share below it, minus the level", "LOO-PIT")
+    shape.label("LOO-PIT value", "ECDF minus uniform", "LOO-PIT")
     return figure
 
 
