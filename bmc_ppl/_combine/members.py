@@ -1,7 +1,6 @@
 """Read members as people have them: traces, ArviZ's cross-validation results, or log densities."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOOSubsample
 from numpy.typing import NDArray
 
-from bmc_ppl.models._combination import MAX_MEMBERS
+from bmc_ppl.models._combination import MAX_MEMBERS, rows_first
 
 from .alignment import SAMPLE_DIMS, line_up, row_dims
 
@@ -180,8 +179,7 @@ def _columns(table: Any) -> tuple[list[Any], list[Any], bool]:
             f"table of log densities; got a {type(table).__name__} of {len(shape)} dimensions."
         )
     if isinstance(table, xr.DataArray):
-        first, second = (bool(re.search(r"(^|_)(member|model)s?$", str(dim))) for dim in table.dims)
-        table = table.T if first and not second else table
+        table = rows_first(table)
         shape = table.shape
     if shape[1] > MAX_MEMBERS:
         raise ValueError(f"The table has {shape[1]} members, over the limit of {MAX_MEMBERS}. Transposed?")

@@ -89,5 +89,5 @@ def _slopes(density: NDArray, present: NDArray, weights: NDArray) -> NDArray:
 
 def _curvature(slopes: NDArray, counts: NDArray, weights: NDArray, barrier: float) -> NDArray:
     """Minus the Hessian, or with gaps an estimate of it. The last term keeps the weights' sum."""
-    walls = np.eye(len(weights)) - weights
-    return (slopes.T * counts) @ slopes + barrier * walls.T @ walls + np.outer(weights, weights)
+    centring = np.eye(len(weights)) - weights
+    return (slopes.T * counts) @ slopes + barrier * centring.T @ centring + np.outer(weights, weights)

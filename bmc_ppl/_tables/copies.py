@@ -56,10 +56,10 @@ def copy_groups(X: Any, y: NDArray, categorical: NDArray[np.bool_] | None = None
     # Numbered by their values, so that the order of the rows does not matter.
     place = pd.factorize(hashes, sort=True)[0]
     outcome = pd.factorize(y)[0]
-    twin = pd.factorize(place * len(y) + outcome)[0]
-    if twin.max() + 1 == len(y):
+    cell = pd.factorize(place * len(y) + outcome)[0]
+    if cell.max() + 1 == len(y):
         return None
-    first = np.unique(twin, return_index=True)[1]
+    first = np.unique(cell, return_index=True)[1]
     sizes, outcomes = np.bincount(place), np.bincount(place[first])
     groups = len(y) + np.arange(len(y))
     if np.mean(outcomes[sizes > 1] > 1) <= MOST_DISAGREEING:
@@ -68,7 +68,7 @@ def copy_groups(X: Any, y: NDArray, categorical: NDArray[np.bool_] | None = None
         copied = rare & ((outcomes == 1) | (sizes <= MOST_MIXED_ROWS))
         groups = np.where(copied[place], place, groups)
     if outcomes.max() > 1:
-        same = _copies_among_repeats(twin, outcome[first], outcomes[place[first]])
+        same = _copies_among_repeats(cell, outcome[first], outcomes[place[first]])
         groups = np.where(groups < len(y), groups, len(y) + same)
     groups = pd.factorize(groups, sort=True)[0]
     return groups if groups.max() + 1 < len(y) else None
@@ -95,14 +95,14 @@ def _chance_repeats(X: NDArray, place: NDArray, categorical: NDArray | None) -> 
     return expected
 
 
-def _copies_among_repeats(twin: NDArray, outcome: NDArray, rivals: NDArray) -> NDArray[np.intp]:
-    """Groups within the ``twin`` rows, of equal inputs and outcome, in a table whose inputs really repeat.
+def _copies_among_repeats(cell: NDArray, outcome: NDArray, outcomes: NDArray) -> NDArray[np.intp]:
+    """Groups within each ``cell``, of equal inputs and outcome, in a table whose inputs really repeat.
 
-    Each set of twins has an ``outcome``, and ``rivals`` outcomes at its inputs.
+    Each cell has an ``outcome``, which is one of ``outcomes`` at its inputs.
     """
-    counts, shared = np.bincount(twin), np.bincount(outcome)
+    counts, shared = np.bincount(cell), np.bincount(outcome)
     if len(shared) > MANY_LEVELS:
-        by_chance = rivals * (shared[outcome] - 1) / len(outcome) > MOST_CHANCE / 10
+        by_chance = outcomes * (shared[outcome] - 1) / len(outcome) > MOST_CHANCE / 10
         measured = len(shared) > len(outcome) / 2
         size = np.where(measured & ~by_chance, counts, np.gcd.reduce(counts))
     else:
@@ -110,5 +110,5 @@ def _copies_among_repeats(twin: NDArray, outcome: NDArray, rivals: NDArray) -> N
         common = np.zeros(len(shared), dtype=np.intp)
         np.gcd.at(common, outcome, counts)
         size = np.where(shared >= LEAST_MULTIPLES, common, 1)[outcome]
-    turn = pd.Series(twin).groupby(twin).cumcount().to_numpy()
-    return twin * len(twin) + turn // size[twin]
+    turn = pd.Series(cell).groupby(cell).cumcount().to_numpy()
+    return cell * len(cell) + turn // size[cell]

@@ -4,6 +4,8 @@ The posterior precision of the coefficients is factorised as ``U' D U``, with ``
 factor is one array: ``D`` on its diagonal, ``U`` above it, and in one more column ``U @ posterior mean``.
 When the factorisation reaches a grid, it has integrated out the earlier ones. So a move of that grid's scale,
 given only the later grids' weights, costs a factorisation of the grid's own block and no more.
+
+The BCMAC's own update is called from Python, and an expert's takes microseconds, so it is compiled here.
 """
 
 import numpy as np

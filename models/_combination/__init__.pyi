@@ -22,6 +22,7 @@ from .predictions import MAX_MEMBERS as MAX_MEMBERS
 from .predictions import Predictions as Predictions
 from .predictions import check_values as check_values
 from .predictions import read_predictions as read_predictions
+from .predictions import rows_first as rows_first
 from .prior import LONE_SPREAD as LONE_SPREAD
 from .prior import check_concentration as check_concentration
 from .prior import dirichlet_weights as dirichlet_weights

@@ -43,7 +43,7 @@ def read_arguments(
     arguments = {"predictions": predictions, "mask": mask, "y": y, "row_weights": row_weights}
     for key, value in arguments.items():
         arguments[key] = (
-            _rows_first(key, value, names) if key in ("predictions", "mask") else plain(key, value)
+            _ordered_axes(key, value, names) if key in ("predictions", "mask") else plain(key, value)
         )
     symbolic = {key: value for key, value in arguments.items() if isinstance(value, Variable)}
     if is_random(symbolic.get("y")):
@@ -94,7 +94,7 @@ def _stated_dimensions(dims: str | Sequence[str | None] | None) -> dict[str, str
     return names
 
 
-def _rows_first(key: str, value: Any, names: dict[str, str]) -> Any:
+def _ordered_axes(key: str, value: Any, names: dict[str, str]) -> Any:
     """Order the axes of anything with named dimensions, and add a variable's own names to ``names``."""
     if isinstance(value, xr.DataArray):
         return value.transpose(*(value.dims[at] for at in axis_order(value.dims, names)))

@@ -75,7 +75,7 @@ def read_predictions(
     if isinstance(predictions, xr.DataArray):
         y = predictions.coords.get("observed") if y is None else y
         row_weights = predictions.coords.get("row_weight") if row_weights is None else row_weights
-        predictions = _rows_first(predictions)
+        predictions = rows_first(predictions)
         indexes = [list(predictions.indexes.get(dim, ())) or None for dim in predictions.dims]
         _, labels, own_classes, *_ = *indexes, None, None, None
         classes = own_classes or classes
@@ -165,7 +165,8 @@ def axis_order(dims: Sequence[Any], stated: dict[str, str]) -> list[int]:
     ] + list(rest)
 
 
-def _rows_first(array: xr.DataArray) -> xr.DataArray:
+def rows_first(array: xr.DataArray) -> xr.DataArray:
+    """Transposed to rows, members and any classes, as far as the dimensions' names tell."""
     return array.transpose(*(array.dims[at] for at in axis_order(array.dims, {})))
 
 
@@ -207,7 +208,7 @@ def _names(members: Sequence[Any] | None, labels: list[Any] | None, count: int) 
 
 
 def _mask(mask: Any, shape: tuple[int, ...], labels: list[Any] | None) -> NDArray[np.bool_]:
-    mask = _rows_first(mask).to_pandas() if isinstance(mask, xr.DataArray) else mask
+    mask = rows_first(mask).to_pandas() if isinstance(mask, xr.DataArray) else mask
     if labels is not None and set(getattr(mask, "columns", ())) == set(labels):
         mask = mask[labels]
     mask = np.asarray(mask)

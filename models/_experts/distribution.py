@@ -8,12 +8,11 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.pytensorf import floatX
-from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
 from bmc_ppl.models._bcmac import TileSum
-from bmc_ppl.models._core import precomputed
+from bmc_ppl.models._core import precomputed, stop_gradient
 
 # Of the outcome's spread. Without it, an expert of equal outcomes would drive its noise to zero.
 NOISE_FLOOR = 1e-4
@@ -77,7 +76,7 @@ def _mixture_logp(
     curves = Curves(*parts)
     noise = curves.noise()
     each = -0.5 * ((values[0][:, None] - curves.means()) * (1 / noise)) ** 2 - pt.log(noise)
-    best = disconnected_grad(each.max(axis=1))
+    best = stop_gradient(each.max(axis=1))
     constant = floatX(np.log(2 * np.pi) / 2)
     return pt.log((weights * pt.exp(each - best[:, None])).sum(axis=1)) + best - constant
 
