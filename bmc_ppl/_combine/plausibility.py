@@ -67,18 +67,16 @@ def check_jacobian(members: list[Member], unseen: list[bool], log_density: NDArr
     log_density, outcome = log_density[::step], outcome[::step]
     if not unseen[best] or len(outcome) < ENOUGH_ROWS or len(np.unique(outcome)) < 3:
         return
-    jacobians = {kind: Scale(kind).log_jacobian(outcome) for kind in ("log", "log1p", "sqrt", "log10")}
-    possible = [kind for kind in jacobians if np.isfinite(Scale(kind).forward(outcome)).all()]
+    scales = map(Scale, ("log", "log1p", "log10", "sqrt"))
+    jacobians = [scale.log_jacobian(outcome) for scale in scales if np.isfinite(scale.forward(outcome)).all()]
     for other, lead in zip(members, log_density[:, best] - log_density.T, strict=True):
-        left = {kind: np.median(np.abs(lead + jacobians[kind])) for kind in possible}
-        explained = np.ptp(lead) > 0 and min(left.values(), default=np.inf) < UNEXPLAINED * np.median(lead)
+        left = min((np.median(np.abs(lead + jacobian)) for jacobian in jacobians), default=np.inf)
+        explained = np.ptp(lead) > 0 and left < UNEXPLAINED * np.median(lead)
         if explained and spearmanr(lead, outcome, alternative="greater").pvalue < TREND_LEVEL:
-            kind = min(left, key=left.__getitem__)
-            name = members[best].name
             raise ValueError(
-                f"Member {name!r} leads {other.name!r} by about the Jacobian of a transform, such as "
-                f"{kind!r}, at each observed value. Name the transform that it models, as in "
-                f"`transforms={{{name!r}: {kind!r}}}`. {INSIST}"
+                f"Member {members[best].name!r} leads {other.name!r} by about the Jacobian of a log or a "
+                "square root at each observed value, so it seems to model a transform of the outcome. Name "
+                f"that in `transforms=`. {INSIST}"
             )
 
 
