@@ -1,11 +1,19 @@
-"""The regressor's distribution on simulated data: ``python -m benchmarks.estimators.distribution``."""
+"""The regressor's distribution: ``python -m benchmarks.estimators.distribution PART``.
+
+The part ``tables`` takes the folder that `benchmarks.tables.splits` wrote. The others simulate their data.
+"""
 
 import argparse
+import tempfile
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import make_friedman1
 
 import bmc_ppl as bmc
+from benchmarks.tables.scoring import LEVELS, pinball, read_split
 
 SAMPLING = {"draws": 200, "chains": 1, "progressbar": False, "compute_convergence_checks": False}
 NEW_ROWS = 2000
@@ -71,21 +79,69 @@ def outlier(seed):
     print(f"| {seed} | {errors[0] / clean:.3f} | {errors[1] / clean:.2f} | {named} |", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one data set for each line")
-    few, many = (range(1), range(1)) if parser.parse_args().quick else (range(4), range(20))
-    print(
-        "| Outcome | Rows | Below | Above | Inside, one half | The other | Negative bound | Zeros drawn | True |"
-    )
+class Timed(bmc.BMCRegressor):
+    def _add_distribution(self, *arguments):
+        started = time.process_time()
+        super()._add_distribution(*arguments)
+        self.seconds_ = time.process_time() - started
+
+
+def default_fit(X, y):
+    """Also the CPU time that the distribution adds, as a share of the rest."""
+    started = time.process_time()
+    fitted = Timed(sample_kwargs={"cores": 1, "progressbar": False}, random_state=0).fit(X, y)
+    return fitted, fitted.seconds_ / (time.process_time() - started - fitted.seconds_)
+
+
+def tables(folder):
+    default_fit(*make_friedman1(1000, random_state=0))  # Load the compiled code.
+    print("| Table | Rows | Pinball loss | Below | Above | Added CPU time |")
+    for path in sorted(folder.glob("number-*.parquet")):
+        X, y, new, truth = read_split(path)
+        fitted, added = default_fit(X, y)
+        quantiles = fitted.predict_quantiles(new, LEVELS)
+        below, above = np.mean(truth < quantiles[:, 0]), np.mean(truth > quantiles[:, -1])
+        cells = f"{len(y)} | {pinball(truth, quantiles):.6g} | {below:.1%} | {above:.1%} | {added:.0%}"
+        print(f"| {path.stem.removeprefix('number-')} | {cells} |", flush=True)
+
+
+def size():
+    X, y = make_friedman1(3000, noise=1, random_state=0)
+    fitted = bmc.BMCRegressor(sample_kwargs={"progressbar": False}, random_state=0).fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        bmc.save(fitted, path := Path(folder, "fit.nc"))
+        whole = path.stat().st_size
+        fitted.conditionals_ = None
+        fitted.trace_ = fitted.trace_.map_over_datasets(
+            lambda group: group.drop_vars([name for name in group if name.startswith("distribution")])
+        )
+        bmc.save(fitted, path)
+        print(f"{whole / 1e6:.1f} MB, of which the distribution is {(whole - path.stat().st_size) / 1e6:.1f}")
+    print(f"It adds {default_fit(X, y)[1]:.0%} to the CPU time")
+
+
+def coverage():
+    print("| Outcome | Rows | Below | Above | One half | The other | Negative bound | Zeros drawn | True |")
     for name in OUTCOMES:
-        tails(name, 1000, few)
-    tails("noise follows an input", 200, many[:8])
-    for name in ("normal noise", "exponential noise", "noise follows an input", "costs"):
-        tails(name, 30, many)
-    print("\n| Noise | Coverage (width) at x = 5 | 12 | 16 |")
+        tails(name, 1000, range(3))
+    tails("noise follows an input", 300, range(6))
+    for name in ("normal noise", "exponential noise", "costs"):
+        tails(name, 30, range(20))
+
+
+def extremes():
+    print("| Noise | Coverage (width) at x = 5 | 12 | 16 |")
     for noise in (0.3, 1.0, 3.0):
-        beyond(noise, few)
+        beyond(noise, range(4))
     print('\n| Seed | Error over the clean fit\'s, "student" | Default | Warnings that name the row |')
-    for seed in few:
+    for seed in range(4):
         outlier(seed)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (tables, coverage, extremes, size)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("folder", nargs="?", type=Path)
+    arguments = parser.parse_args()
+    parts[arguments.part](*[arguments.folder] * (arguments.part == "tables"))

@@ -86,33 +86,12 @@ def held_out(X, y):
     return {**np.sqrt((rows[["bmc", "stacking"]] ** 2).mean()), "coverage": rows["coverage"].mean()}
 
 
-def noise_shapes():
-    """Shares of new rows below and above the 90% interval, in each third of the predicted values."""
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (7000, 3))
-    mean = np.exp(1.5 * X[:, 0] + 0.5 * np.sin(3 * X[:, 1]))
-    noises = {"grows with the mean": 0.25 * mean * rng.standard_normal(7000)}
-    noises["skewed (exponential)"] = 0.4 * (rng.exponential(size=7000) - 1)
-    for name, noise in noises.items():
-        y = mean + noise
-        fit = BMCRegressor(sample_kwargs=SHORT_RUN, random_state=0).fit(X[:1000], y[:1000])
-        low, high = fit.predict_interval(X[1000:]).T
-        third = pd.qcut(fit.predict(X[1000:]), 3, labels=["low", "middle", "high"])
-        print(
-            name,
-            pd.DataFrame({"below": y[1000:] < low, "above": y[1000:] > high}).groupby(third).mean().round(3),
-            sep="\n",
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--choosing", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    if not arguments.choosing:
-        noise_shapes()
     sets = list(choosing_tables() if arguments.choosing else tables(arguments.folder))
     table = pd.DataFrame({name: held_out(X, y) for name, X, y in track(sets, "Sets")}).T
     table["ratio"] = table["bmc"] / table["stacking"]
