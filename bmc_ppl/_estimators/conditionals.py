@@ -20,8 +20,8 @@ from .support import Support
 NAMES = ["scaled_residuals", "local_residuals", "broad_outcomes", "local_outcomes"]
 SCORED_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 # The forests hold at most this many rows, and the pool's weights are learnt from at most this many of those.
-MOST_ROWS, MOST_SCORED_ROWS = 10_000, 2000
-TREES, COLUMNS_TRIED = 32, 32
+MOST_ROWS, MOST_SCORED_ROWS = 10_000, 1500
+TREES, COLUMNS_TRIED = 20, 32
 LOCAL_ROWS, BROAD_ROWS = 2, 20
 
 
@@ -95,8 +95,11 @@ class Conditionals:
         )
         at = _at_most(MOST_SCORED_ROWS, np.arange(len(y)), rng)
         quantiles = fitted.quantiles(features[at], mean[at], SCORED_LEVELS, units[at])
-        scored = xr.DataArray(quantiles, {"observed": ("row", y[at])}, ("row", "conditional", "level"))
-        return fitted, scored if (counts == 1).all() else scored.assign_coords(row_weight=("row", counts[at]))
+        # A few very wide rows would hold most of the loss, and make the posterior too rough to sample quickly.
+        widths = np.ptp(quantiles, axis=(1, 2))
+        shares = 1 / (1 + widths / (widths.mean() or 1))
+        coords = {"observed": ("row", y[at]), "row_weight": ("row", counts[at] * shares / shares.mean())}
+        return fitted, xr.DataArray(quantiles, coords, ("row", "conditional", "level"))
 
     def quantiles(
         self, features: Any, mean: NDArray, levels: NDArray, own: NDArray | None = None

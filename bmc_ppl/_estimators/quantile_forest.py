@@ -92,8 +92,8 @@ class QuantileForest:
         """
         own = np.full(len(inputs), -1) if own is None else own
         arrays = [inputs, own, levels, *(getattr(self, field.name) for field in fields(self))]
-        found = _read_leaves(least, *(np.require(array, requirements=["C", "W"]) for array in arrays))
-        return _beyond_sample(*found, levels)
+        found, sizes = _read_leaves(least, *(np.require(array, requirements=["C", "W"]) for array in arrays))
+        return _beyond_sample(found, sizes, levels)
 
 
 def sample_quantiles(values: NDArray, counts: NDArray, levels: NDArray) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from .quantile_forest import QuantileForest, Sample, sample_quantiles
 
-TREES, LEAST_LEAF, MOST_LEAVES = 20, 15, 50
+TREES, LEAST_LEAF, MOST_LEAVES = 16, 15, 50
 # A row's size is the mean of these quantiles of its neighbours' absolute residuals.
 SIZE_LEVELS = np.array([0.3, 0.5, 0.7, 0.85])
 # Added to every size, as a share of the mean absolute residual, so that none is 0.
