@@ -1,7 +1,8 @@
 """The scikit-learn estimators.
 
 The Bayesian ones extend `base`. `classifier` and `regressor` share `ensemble` and `covariates`. `bcmac` keeps
-a `bcmac_state`, and `cmac` holds its baselines. `network` is Lee's. `intervals` serves the regressors.
+a `bcmac_state`, and `cmac` holds its baselines. `network` is Lee's. `intervals` serves the regressors,
+and `distribution` and `outliers` serve `regressor`.
 """
 
 import lazy_loader

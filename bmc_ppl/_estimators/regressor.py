@@ -20,8 +20,7 @@ from bmc_ppl.inference._combination import PoolDraws
 from bmc_ppl.models._combination import NOISE_POOLS, PoolOptions
 
 from .base import all_or_nothing, draw_seed
-from .conditionals import Conditionals, HeldOut
-from .distribution import NAME, Distribution, add_pool_of, join, sample_pool
+from .distribution import NAME, Conditionals, Distribution, HeldOut, add_pool_of, join, sample_pool
 from .ensemble import MEMBERS_FIXED, EnsembleEstimator
 from .intervals import check_levels, interval_levels
 from .outliers import far_rows, warn_of_outliers

@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import bmc_ppl as bmc
 from bmc_ppl import inference
-from bmc_ppl._estimators.conditionals import Conditionals, HeldOut
-from bmc_ppl._estimators.quantile_forest import QuantileForest, Sample, sample_quantiles
+from bmc_ppl._estimators.distribution.conditionals import Conditionals, HeldOut
+from bmc_ppl._estimators.distribution.quantile_forest import QuantileForest, Sample, sample_quantiles
 from tests.fits import FEW, SEEDED, table
 
 RNG = np.random.default_rng(0)

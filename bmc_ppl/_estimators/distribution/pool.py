@@ -24,7 +24,7 @@ SCORES = np.linspace(-4, 4, 257)
 CELLS_PER_CHUNK = 1 << 20
 
 
-def add_pool(quantiles: Any, y: Any = None, row_weights: Any = None) -> None:
+def _add_pool(quantiles: Any, y: Any, row_weights: Any) -> None:
     """To the current model. It has no spread, which would move a bound and the mass at it."""
     models.combination(
         NAME,
@@ -43,13 +43,13 @@ def add_pool_of(trace: xr.DataTree) -> None:
     """The pool that ``trace`` was drawn from, whose data it holds."""
     data = {name: values.to_numpy() for name, values in trace["constant_data"].data_vars.items()}
     y = trace["observed_data"][f"{NAME}_observed"].to_numpy()
-    add_pool(data[f"{NAME}_quantiles"], y, data.get(f"{NAME}_row_weights"))
+    _add_pool(data[f"{NAME}_quantiles"], y, data[f"{NAME}_row_weights"])
 
 
 def sample_pool(scored: xr.DataArray, **options: Any) -> xr.DataTree:
     """From what `Conditionals.fit` returns."""
     with pm.Model(model=None):
-        add_pool(scored.to_numpy(), scored["observed"].to_numpy(), scored.coords.get("row_weight"))
+        _add_pool(scored.to_numpy(), scored["observed"].to_numpy(), scored["row_weight"].to_numpy())
         return inference.sample(progressbar=False, compute_convergence_checks=False, **options)
 
 

@@ -95,7 +95,7 @@ class Conditionals:
         )
         at = _at_most(MOST_SCORED_ROWS, np.arange(len(y)), rng)
         quantiles = fitted.quantiles(features[at], mean[at], SCORED_LEVELS, units[at])
-        # A few very wide rows would hold most of the loss, and make the posterior too rough to sample quickly.
+        # A few very wide rows would hold most of the loss, and make the posterior rough and slow to sample.
         widths = np.ptp(quantiles, axis=(1, 2))
         shares = 1 / (1 + widths / (widths.mean() or 1))
         coords = {"observed": ("row", y[at]), "row_weight": ("row", counts[at] * shares / shares.mean())}
