@@ -16,6 +16,8 @@ PROB = 0.8
 LEAST_ADDED = 0.2
 # A variance that comes from fewer rows than these cannot be judged, or be called too small.
 LEAST_ROWS, LEAST_ROWS_FOR_OVERCONFIDENCE = 5, 2.5
+# Unless it is more than even one row adds by chance: the 95% point of a chi-square with 1 degree of freedom.
+MOST_ADDED_BY_A_ROW = 3.84
 # An index nearer 0 changes the standard deviation by less than an eighth.
 LEAST_INDEX = 0.1
 MAX_RHAT = 1.05
@@ -80,7 +82,8 @@ def _summarise(trace: xr.DataTree, name: str) -> pd.DataFrame:
         )
         error = np.hypot(error, estimates[0] - estimates[1])
         mixed = array_stats.rhat(plain, chain_axis=0, draw_axis=1) if len(plain) > 1 else np.ones(len(added))
-    too_sure = (low > 0) & (index > LEAST_INDEX) & (rows >= LEAST_ROWS_FOR_OVERCONFIDENCE)
+    beyond_chance = (rows >= LEAST_ROWS_FOR_OVERCONFIDENCE) | (estimates.min(0) > np.log(MOST_ADDED_BY_A_ROW))
+    too_sure = (low > 0) & (index > LEAST_INDEX) & beyond_chance
     readings = {
         "not applicable: discrete": np.full(len(added), variable.dtype.kind != "f"),
         "not applicable: the chains disagree": mixed > MAX_RHAT,

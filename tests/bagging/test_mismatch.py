@@ -52,6 +52,14 @@ def test_the_index_is_on_the_sampled_scale(trace):
     np.testing.assert_allclose(trace["unconstrained_unbagged"]["unread"], np.log(trace["unbagged"]["unread"]))
 
 
+def test_one_row_that_drags_the_mean_is_overconfidence():
+    y = np.r_[np.random.default_rng(1).normal(size=99), 40]
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu", 0, 5), observed=y)
+        line = inference.mismatch_summary(inference.sample_bagged(draws=500, **RUN)).loc["mu"]
+    assert line["effective_rows"] < 2 and line["reading"] == "overconfident"
+
+
 def test_another_trace_is_refused(trace):
     with pytest.raises(ValueError, match="must come from `sample_bagged`"):
         inference.mismatch_summary(trace.drop_nodes("influence"))
