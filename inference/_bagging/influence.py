@@ -60,7 +60,7 @@ def influence_on(trace: xr.DataTree, name: str) -> NDArray:
     group = trace.children["influence"]
     if name in group:
         return group[name].to_numpy().reshape(2, -1)
-    return _without_counts(group.attrs["units"], trace["unbagged"][name][0, 0].size)
+    return _without_counts(group.attrs["units"], trace["unbagged"].data_vars[name][0, 0].size)
 
 
 def _without_counts(units: float, size: int) -> NDArray:
