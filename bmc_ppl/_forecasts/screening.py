@@ -13,6 +13,9 @@ from .record import discounted, task_counts
 # In units of the median forecast's usual error. Quantiles further than the first from the median forecast's
 # are pulled in to it, and a forecast whose mean distance is beyond the second is left out.
 FURTHEST, WILD = 8.0, 16.0
+# A forecast in the wrong units may be near 0, and so only a few errors away. One is left out if it all lies
+# under the first share of the members' median, while the median forecast all lies over the second.
+TOO_SMALL, CLEAR_OF_ZERO = 0.01, 0.1
 HALF_LIFE = 16.0
 # The geometric mean of a standard Normal's absolute value, within the bounds on a miss.
 CALIBRATED_MISS, MISS_BOUNDS = 0.57, (0.1, 1000.0)
@@ -61,8 +64,12 @@ class Consensus:
         unit, scores = (self.size * overconfidence)[:, None, None], ndtri(levels)
         unit = unit * (1 + scores**2 / 2)
         offsets = quantiles - self.centre[:, None, None]
-        distance = (np.abs(offsets) / unit)[..., np.isin(levels, FIT_LEVELS)].mean(axis=-1)
-        wild = distance > np.maximum(WILD, np.nanmin(distance, axis=1, keepdims=True))
+        fitted, level = np.isin(levels, FIT_LEVELS), np.abs(self.centre)[:, None]
+        distance = (np.abs(offsets) / unit)[..., fitted].mean(axis=-1)
+        central = quantiles[..., fitted] * np.sign(self.centre)[:, None, None]
+        clear = member_median(central).min(axis=-1, keepdims=True) > CLEAR_OF_ZERO * level
+        tiny = clear & (np.abs(central).max(axis=-1) < TOO_SMALL * level)
+        wild = (tiny | (distance > WILD)) & (distance > np.nanmin(distance, axis=1, keepdims=True))
         # The band always holds the median member, so a long tail that the members share is kept.
         middle = member_median(np.where(wild[..., None], np.nan, quantiles))[:, None]
         return np.where(

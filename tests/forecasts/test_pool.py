@@ -51,11 +51,12 @@ def test_a_missing_member_is_left_out_and_a_new_one_has_the_priors_weight(pool):
 
 @pytest.mark.parametrize("members", [["good", "high", "higher"], ["good", "high"]], ids=len)
 @pytest.mark.parametrize("wild", ["good", "high"])
-def test_a_wild_member_is_as_good_as_missing_now_and_in_the_past(pool, members, wild):
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_wild_member_is_as_good_as_missing_now_and_in_the_past(pool, members, wild, factor):
     def spoilt(table, date):
         table = table[table["model_id"].isin(members)]
         hit = (table["model_id"] == wild) & (table["reference_date"] == date)
-        return table.assign(value=table["value"] * np.where(hit, 1000, 1)), table[~hit]
+        return table.assign(value=table["value"] * np.where(hit, factor, 1)), table[~hit]
 
     np.testing.assert_allclose(*(wide(pool.predict(table)) for table in spoilt(NEW, week(12))))
     pasts = [fit(table, OBSERVED).predict() for table in spoilt(FORECASTS, week(9))]
