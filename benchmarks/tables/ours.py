@@ -81,7 +81,8 @@ def main():
                 save_members(defaults.fit, path, arguments.predictions)
         ours = pd.read_csv(output).drop_duplicates("table", keep="last").set_index("table")
     print(ours[MEASURES].to_string(na_rep=""))
-    print(ratios(ours).round(3).to_string(na_rep=""))
+    if ours.index.isin(halves().index).any():
+        print(ratios(ours).round(3).to_string(na_rep=""))
 
 
 if __name__ == "__main__":
