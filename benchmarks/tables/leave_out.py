@@ -67,5 +67,9 @@ if __name__ == "__main__":
     for kind in ("number", "class"):
         paths = sorted(Path(sys.argv[1]).glob(f"{kind}-*.npz"))
         table = pd.DataFrame({path.stem.split("-", 1)[1]: rises(path) for path in paths}).T
-        summary = table.groupby(halves().reindex(table.index, fill_value="mean")).mean().T.assign(most=table.max(), where=table.idxmax())
+        summary = (
+            table.groupby(halves().reindex(table.index, fill_value="mean"))
+            .mean()
+            .T.assign(most=table.max(), where=table.idxmax())
+        )
         print(kind, summary.round(2).to_string(), sep="\n")

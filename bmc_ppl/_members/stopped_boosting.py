@@ -68,13 +68,14 @@ class StoppedBoosting(Stopped):
         # A short, wide table can afford to try more of its columns, and its signal may lie in few.
         tried = math.ceil(min(0.6 * width, max(2.5 * math.sqrt(width), min(0.3 * width, 40_000 / rows))))
         sizes = (TREES_PER_STEP, self.depth, tried, min((rows + 1) // 2, MOST_SEARCHED))
-        by_output, trees = targets.T.copy(), []
+        by_output = targets.T.copy()
+        trees: list[tuple[NDArray, NDArray, NDArray]] = []
         for _ in range(max(rounds // TREES_PER_STEP, 1)):
             columns, cuts, leaves = _grow(
                 binned, bins, by_output, weights, scores, self.classify, sizes, self.rate, self.penalty, rng
             )
             trees = [*trees, (columns, edges[columns, cuts].astype(np.float32), compact(leaves))]
-            add_trees(new, *trees[-1], new_scores)
+            add_trees(new, *trees[-1], scores=new_scores)
             yield new_scores, (start, trees)
 
     def _kept(self, state: Any) -> Any:
@@ -82,8 +83,8 @@ class StoppedBoosting(Stopped):
         return start, *map(np.concatenate, zip(*trees, strict=True))
 
     def _scores(self, state: Any, inputs: NDArray, line: NDArray) -> NDArray:
-        start, *trees = state
-        return add_trees(inputs, *trees, np.tile(start, (len(inputs), 1)))
+        start, columns, thresholds, leaves = state
+        return add_trees(inputs, columns, thresholds, leaves, np.tile(start, (len(inputs), 1)))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -211,7 +212,7 @@ def _best_cut(
                 right.imag + prior
             )
         if gain > best:
-            best, best_cut = gain, ((cut + 1) << shift) - offset - 1
+            best, best_cut = float(gain), ((cut + 1) << shift) - offset - 1
     return best, best_cut
 
 
