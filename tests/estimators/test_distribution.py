@@ -93,7 +93,7 @@ def test_quantiles_draws_and_the_standard_deviation_are_of_one_distribution(name
     assert (np.diff(fit.predict_quantiles(3 * NEW[:200], np.arange(1, 100) / 100)) >= 0).all()
 
 
-def test_thirty_rows_are_covered():
+def test_scaled_residuals_cover_from_thirty_rows():
     held = []
     for start in range(0, 900, 30):
         rows, y = slice(start, start + 30), OUTCOMES["skewed"]
