@@ -24,6 +24,7 @@ USED = {
     "pytensor.link.basic:Container": "__get__ __set__ value data",
     "pytensor.compile.ops:TypeCastingOp": "perform view_map",
     "pytensor.compile.rewriting:inline_ofg_node": "node",
+    "pytensor.link.numba.dispatch.basic:register_funcify_and_cache_key": "op_type",
     "sklearn.utils:_safe_indexing": "X indices axis",
     "sklearn.tree._tree:Tree": "__reduce__ __getstate__ __setstate__ predict",
     "sklearn.ensemble._hist_gradient_boosting.predictor:TreePredictor": "__setstate__",

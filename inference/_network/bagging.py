@@ -117,7 +117,7 @@ class BaggedNetworkSampler(BaggedSampler):
         correlation = array_stats.autocorr(predictions.swapaxes(1, 2))[..., MIN_CYCLES].mean()
         # As many cycles again are for burn-in on the new resample.
         cycles = min(BURN_IN_CYCLES, 2 * cycles_to_decorrelate(np.nan_to_num(correlation), MIN_CYCLES))
-        resamples = max(2, min(PILOT_RESAMPLES // len(chains.states), draws // 4))
+        resamples = max(2, min(PILOT_RESAMPLES // len(chains.states), draws))
         misfits = np.empty((resamples * len(chains.states), 0))
         while True:
             more = chains(BaggedNetworkChain.pilot, resamples, misfits.shape[1], 2 * cycles)
