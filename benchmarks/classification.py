@@ -28,7 +28,7 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 def arff_files(folder: Path, skip: list[str]) -> list[Path]:
     if not (paths := [path for path in sorted(folder.glob("*.arff")) if path.stem not in skip]):
-        raise SystemExit(f"No ARFF files in {folder}. docs/benchmarks/paper-methods.md says where to get them.")
+        raise SystemExit(f"No ARFF files in {folder}. See docs/benchmarks/paper-methods.md.")
     return paths
 
 

@@ -87,7 +87,7 @@ def _holds_the_rows(estimator: Any, training: Training, perfect: bool) -> bool:
     # Even where inputs recur, at most 1/e of new rows meet an input that training had exactly once.
     recalled = np.unique(leaves[(sizes == 1) & np.isclose(tree.tree_.value[leaves, 0, 0], y, 1e-12, 0)])
     measured = len(np.unique(y)) > min(MANY_LEVELS, len(y) / 2)
-    return measured and len(recalled) > len(y) / np.e + 1.5 * np.sqrt(len(y))
+    return measured and len(recalled) > len(y) * np.exp(-1) + 1.5 * np.sqrt(len(y))
 
 
 def _fills_every_leaf(fit: Fit, tree: Any, leaves: NDArray, bag: NDArray, training: Training) -> bool:

@@ -43,7 +43,8 @@ class PartsSampler(Sampler):
                 yield Block(block.iterations / len(self.parts))
             posterior |= _joined([block.posterior for block in blocks])
             stats.append(_joined([block.stats for block in blocks]))
-        shared: Arrays = {"diverging": np.any([part.get("diverging", [False] * draws) for part in stats], axis=0)}
+        diverging = [part.get("diverging", np.zeros(draws, dtype=bool)) for part in stats]
+        shared = {"diverging": np.any(diverging, axis=0)}
         if all("lp" in part for part in stats):
             shared["lp"] = np.sum([part["lp"] for part in stats], axis=0)
         yield Block(0, posterior, shared)
