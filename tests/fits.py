@@ -48,3 +48,8 @@ def fitted(kind, X=None):
 
 def numbers(fit, X):
     return fit.predict_proba(X) if is_classifier(fit) else fit.predict(X)
+
+
+def unknowns(model):
+    """What a trace must hold. A bagged model's row counts are drawn from their prior, and are not kept."""
+    return {variable.name for variable in model.free_RVs} - {"row_counts"}

@@ -17,7 +17,7 @@ from .foreign import netcdf_form, with_labels
 from .plain import from_plain, own_kind, to_plain
 from .writing import replace_with_netcdf
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 GROUP = "bmc_ppl"
 RESULTS = ("Combination", "ForecastPool")
 # What our own members and encoders need, beyond the types that skops trusts itself.

@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 
 import bmc_ppl as bmc
 from benchmarks.combination.members import log_densities
-from tests.fits import BAYESIAN, FEW, KINDS, fitted, numbers, table, target
+from tests.fits import BAYESIAN, FEW, KINDS, fitted, numbers, table, target, unknowns
 
 X, Y = table()
 NEW, NEW_Y = table(40, seed=1)
@@ -79,7 +79,7 @@ def test_draws_summaries_and_predictions_agree(kind):
 def test_fitting_inside_a_model_leaves_that_model_alone(kind):
     with pm.Model("mine") as model:
         fit = fitted(kind)
-        assert {variable.name for variable in fit.model_.free_RVs} <= set(fit.trace_.posterior.data_vars)
+        assert unknowns(fit.model_) <= set(fit.trace_.posterior.data_vars)
     assert not model.named_vars and not model.coords
 
 

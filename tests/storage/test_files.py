@@ -4,12 +4,16 @@ import datetime
 import json
 import re
 from ast import literal_eval
+from functools import partial
 from pathlib import Path
+from unittest import mock
+from zipfile import ZIP_DEFLATED
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 import xarray as xr
 from lightgbm import LGBMRegressor
 from sklearn.frozen import FrozenEstimator
@@ -18,8 +22,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bmc_ppl as bmc
+from bmc_ppl._members import library
 from bmc_ppl._storage.files import FORMAT_VERSION
-from tests.fits import BAYESIAN, KINDS, SEEDED, fitted, numbers, table
+from tests.fits import BAYESIAN, KINDS, SEEDED, fitted, numbers, table, unknowns
+from tests.forecasts import hub
 
 SAVED = Path(__file__).parent.parent / "saved"
 X, Y = table()
@@ -27,21 +33,29 @@ NEW, _ = table(5, seed=1)
 SCORES = pd.DataFrame({"a": [-1.0, -3.0, -0.5], "b": [-2.0, -1.0, -np.inf]})
 
 
+# The format version in which each kind was first saved.
+SINCE = dict.fromkeys([*KINDS, "combination"], 1) | {"forecasts": 3}
+
+
 def result(fit):
-    return fit.score(SCORES, varying=NEW[:3]) if isinstance(fit, bmc.Combination) else numbers(fit, NEW)
+    if isinstance(fit, bmc.ForecastPool):
+        return fit.predict(hub.latest(hub.hub(7)[0]))["value"]
+    if isinstance(fit, bmc.Combination):
+        return fit.score(SCORES, varying=NEW[:3], check=False)
+    return numbers(fit, NEW)
 
 
-@pytest.mark.parametrize("version", [f"v{number + 1}" for number in range(FORMAT_VERSION)])
-@pytest.mark.parametrize("kind", [*KINDS, "combination"])
+@pytest.mark.parametrize(
+    ("kind", "version"),
+    [(kind, f"v{number}") for kind, first in SINCE.items() for number in range(first, FORMAT_VERSION + 1)],
+)
 def test_every_versions_files_open(kind, version):
     fit = bmc.load(SAVED / version / f"{kind}.nc")
     expected = json.loads((SAVED / version / "expected.json").read_text())[kind]
     np.testing.assert_allclose(result(fit), expected, rtol=1e-6)
     if kind != "cmac":
         model = fit.model_ if kind in BAYESIAN else fit.model
-        assert {rv.name for rv in model.free_RVs} <= set(
-            az.from_netcdf(SAVED / version / f"{kind}.nc").posterior
-        )
+        assert unknowns(model) <= set(az.from_netcdf(SAVED / version / f"{kind}.nc").posterior)
 
 
 def test_a_version_1_regressor_has_no_slope_and_saves_again(tmp_path):
@@ -144,10 +158,20 @@ def test_truncated_damaged_foreign_and_newer_files_are_named(tmp_path):
 if __name__ == "__main__":
     folder = SAVED / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
-    fits = {kind: fitted(kind) for kind in KINDS}
+    # Small members and compressed archives keep the repository small.
+    small = {
+        "_forest_size": lambda *_: {"n_estimators": 20, "bootstrap": True, "min_samples_leaf": 5},
+        "ObliviousBoosting": lambda *_, kind=library.ObliviousBoosting: kind(10, 3),
+        "Network": partial(library.Network, width=4),
+        "StoppedBoosting": partial(library.StoppedBoosting, depth=2),
+    }
+    with mock.patch.multiple(library, **small):
+        fits = {kind: fitted(kind) for kind in KINDS}
     options = {"draws": 20, "chains": 1, "random_seed": 0, "quiet": True}
     fits["combination"] = bmc.combine(SCORES, varying=X[["dose $x$", "site"]][:3], **options)
-    for kind, fit in fits.items():
-        bmc.save(fit, folder / f"{kind}.nc")
+    fits["forecasts"] = hub.fit(*hub.hub(4), draws=20)
+    with mock.patch("skops.io.dumps", partial(skops.io.dumps, compression=ZIP_DEFLATED)):
+        for kind, fit in fits.items():
+            bmc.save(fit, folder / f"{kind}.nc")
     expected = {kind: np.asarray(result(fit)).tolist() for kind, fit in fits.items()}
     (folder / "expected.json").write_text(json.dumps(expected))

@@ -69,7 +69,11 @@ def test_a_missing_folder_and_a_folder_as_the_target_are_named(earlier):
         assert error.value.filename == str(path)
 
 
-def test_ctrl_c_in_the_middle_of_a_write_stays_an_interrupt(earlier, monkeypatch):
+def test_ctrl_c_in_the_middle_of_a_write_stays_an_interrupt(earlier, monkeypatch, request):
+    # A shell starts its background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupted(self, data):
         monkeypatch.undo()
         os.kill(os.getpid(), signal.SIGINT)
