@@ -77,7 +77,9 @@ class SimplexSampler(Sampler):
                 weights = positions[:, : len(self.prior.concentration)]
                 if weights.shape[1] == 1:  # As the model's own transform leaves a lone weight.
                     weights = 1 - LONE_SPREAD * rng.random((count, 1))
-                yield Block(count, {self.term.weights.name: weights} | self.term.named(positions, self.places), stats)
+                yield Block(
+                    count, {self.term.weights.name: weights} | self.term.named(positions, self.places), stats
+                )
             done += count
 
     def _start(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
