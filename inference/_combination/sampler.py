@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from bmc_ppl.inference._core import Block, Sampler, current_value, parents
-from bmc_ppl.models._combination import LONE_SPREAD
 
 from .gate_sampler import VaryingSampler
 from .gate_term import GateTerm
@@ -74,12 +73,8 @@ class SimplexSampler(Sampler):
                     "n_steps": np.full(count, settings.rounds),
                     "diverging": np.zeros(count, dtype=bool),
                 }
-                weights = positions[:, : len(self.prior.concentration)]
-                if weights.shape[1] == 1:  # As the model's own transform leaves a lone weight.
-                    weights = 1 - LONE_SPREAD * rng.random((count, 1))
-                yield Block(
-                    count, {self.term.weights.name: weights} | self.term.named(positions, self.places), stats
-                )
+                weights = {self.term.weights.name: positions[:, : len(self.prior.concentration)]}
+                yield Block(count, weights | self.term.named(positions, self.places), stats)
             done += count
 
     def _start(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:

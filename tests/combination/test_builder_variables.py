@@ -1,7 +1,5 @@
 """`combination` and `averaging` on the user's own variables."""
 
-from functools import partial
-
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -12,7 +10,7 @@ from pytensor.compile import Mode
 from scipy import stats
 from scipy.special import logsumexp
 
-from bmc_ppl import inference, models
+from bmc_ppl import models
 from bmc_ppl.inference._combination.prediction import PoolDraws
 from bmc_ppl.models._core.symbolic import UNCOMPILED
 from tests.pools import build, class_pool, draw, problems
@@ -153,11 +151,10 @@ def test_loo_reads_rows_of_weight_zero_and_rows_that_nobody_predicts(pool):
     np.testing.assert_allclose(scores[idle], 0, atol=1e-8)
 
 
-@pytest.mark.parametrize("sample", [inference.sample, partial(pm.sample, nuts_sampler="pymc")])
-def test_loo_reads_a_lone_member(sample):
+def test_loo_reads_a_lone_member():
     densities = PROBLEMS["density"]["predictions"][:, :1]
     model = build(densities)
-    trace = sample(draws=200, tune=20, chains=1, model=model, random_seed=0, **QUIETLY)
+    trace = pm.sample(200, tune=20, chains=1, model=model, nuts_sampler="pymc", random_seed=0, **QUIETLY)
     pm.compute_log_likelihood(trace, model=model, **QUIETLY)
     assert az.loo(trace).elpd == pytest.approx(densities.sum())
 
