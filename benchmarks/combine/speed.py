@@ -4,6 +4,7 @@ python -m benchmarks.combine.speed [--quick]
 """
 
 import argparse
+import gc
 import time
 import warnings
 
@@ -25,6 +26,7 @@ MEMBERS, FOLDS = 4, 10
 def seconds(job, repeats):
     times = []
     for _ in range(repeats):
+        gc.collect()  # A tree holds cycles, so the last result would still hold its memory.
         started = time.perf_counter()
         job()
         times.append(time.perf_counter() - started)

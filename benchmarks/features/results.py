@@ -14,7 +14,6 @@ from scipy import stats
 import bmc_ppl as bmc
 from benchmarks.features.estimators import table
 from benchmarks.features.timing import QUIET, Job, nuts
-from bmc_ppl._storage.plain import own_kind
 
 
 def jobs():
@@ -62,7 +61,7 @@ def plots(fit, X, y):
 
 
 def files(fit, X, y):
-    members = [member for fits in fit.members_.values() for member in fits if not own_kind(member)]
+    members = [fit.members_, fit.conditionals_]
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs, trace = (Path(folder, name) for name in ("fit.nc", "members.skops", "trace.nc"))
 

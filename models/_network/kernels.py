@@ -52,13 +52,15 @@ def _layers(x: NDArray, x_scaling: NDArray, hidden: NDArray) -> tuple[NDArray, N
     if len(x_scaling) != 4 or not inputs == x_scaling.shape[1] == hidden.shape[1] - 1:
         raise ValueError("The network was built on another number of inputs than it was given.")
     terms = np.empty((rows, inputs + 1))
+    # PyTensor's arrays may have any strides, and only loops over contiguous ones are vectorised.
+    values, scaling = np.ascontiguousarray(x), np.ascontiguousarray(x_scaling)
     for row in range(rows):
         terms[row, 0] = 1.0
         for k in range(inputs):
-            value = np.float64(x[row, k])
-            value = x_scaling[2, k] if value < x_scaling[2, k] else value
-            value = x_scaling[3, k] if value > x_scaling[3, k] else value
-            terms[row, k + 1] = (value - x_scaling[0, k]) * x_scaling[1, k]
+            value, low, high = np.float64(values[row, k]), scaling[2, k], scaling[3, k]
+            value = low if value < low else value
+            value = high if value > high else value
+            terms[row, k + 1] = (value - scaling[0, k]) * scaling[1, k]
     nodes = np.dot(hidden, terms.T)
     flat = nodes.reshape(-1)
     for i in range(len(flat)):
