@@ -82,6 +82,16 @@ def test_a_mass_is_kept(name, mass):
     assert np.mean(draws == mass) == pytest.approx(np.mean(y == mass), abs=0.05)
 
 
+def test_a_rare_outcome_where_most_are_zero_does_not_inflate_the_tails_elsewhere():
+    y = np.maximum(LINE + NOISE / 2 - 1, 0) + 2 * (np.arange(4000) % 100 == 0)
+    fit = fitted(X[:500], y[:500], NEIGHBOURS)
+    mean, std = fit.predict(NEW, return_std=True)
+    assert np.sqrt(np.mean(std**2)) == pytest.approx(np.sqrt(np.mean((mean - y[1000:]) ** 2)), rel=0.3)
+    quantiles = fit.predict_quantiles(NEW, [0.95, 0.999])
+    assert np.mean(y[1000:] > quantiles[:, 1]) < 0.01
+    np.testing.assert_allclose(quantiles[:, 0], fit.predict_interval(NEW)[:, 1], atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["uneven", "costs or nothing"])
 def test_quantiles_draws_and_the_standard_deviation_are_of_one_distribution(name):
     fit, levels = shared(name)[0], np.array([0.9, 0.8, 0.85, 0.99])

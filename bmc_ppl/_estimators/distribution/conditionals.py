@@ -110,8 +110,14 @@ class Conditionals:
         # A forest of outcomes is flat beyond the predictions that it saw, so there it moves with them.
         excess = (mean - np.clip(mean, *self.mean_range))[:, None]
         broad = excess + self.outcomes.quantiles(ranked, levels, own, BROAD_ROWS).clip(*self.support.bounds)
+        scaled = mean[:, None] + self.scaled.quantiles(ranked, levels, own)
+        if len(self.support.masses) and np.abs(levels - 0.5).max() > SCORED_LEVELS[-1] - 0.5 + 1e-9:
+            # Rows at a mass have almost no scale, so the rare one that leaves it has a huge scaled residual.
+            # The pool's loss does not see that tail, so it may reach no further than the outcomes' does.
+            scored = mean[:, None] + self.scaled.quantiles(ranked, SCORED_LEVELS, own)
+            scaled = scaled.clip(np.minimum(scored[:, :1], broad), np.maximum(scored[:, -1:], broad))
         each = [
-            mean[:, None] + self.scaled.quantiles(ranked, levels, own),
+            scaled,
             mean[:, None] + self.residuals.quantiles(ranked, levels, own),
             broad,
             excess + self.outcomes.quantiles(ranked, levels, own),
