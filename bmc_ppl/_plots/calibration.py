@@ -40,7 +40,7 @@ def plot_calibration(fit: Any, X: Any = None, y: Any = None, *, backend: str | N
     if hasattr(fit, "loo_pit"):
         pit, row_weights = fit._loo_pit(X, y, random_seed=0)
         figure = _plot_loo_pit(pit, row_weights, backend)
-    elif is_unfitted(fit) or not (hasattr(fit, "predict_proba") or hasattr(fit, "predict_interval")):
+    elif is_unfitted(fit) or not (hasattr(fit, "predict_proba") or hasattr(fit, "predict_quantiles")):
         raise wrong_kind(fit, KINDS)
     elif X is None or y is None:
         raise ValueError("`X` and `y` are needed: held-out rows, and the outcome of each.")
@@ -103,6 +103,7 @@ def _by_confidence(fit: Any, X: Any, y: Any) -> tuple[NDArray, NDArray, NDArray]
 
 
 def _by_interval(fit: Any, X: Any, y: Any) -> tuple[NDArray, NDArray, int]:
-    low, high = np.transpose([fit.predict_interval(X, prob) for prob in INTERVAL_PROBS])
+    levels = np.r_[1 - INTERVAL_PROBS, 1 + INTERVAL_PROBS] / 2
+    low, high = np.hsplit(fit.predict_quantiles(X, levels), 2)
     outcome = read_target(y, len(low))[:, None]
     return INTERVAL_PROBS, ((low <= outcome) & (outcome <= high)).mean(axis=0), len(low)
