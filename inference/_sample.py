@@ -28,6 +28,7 @@ from ._core import (
     run_chains,
     thinned,
     warn_if_unconverged,
+    warn_of_faults,
 )
 from ._experts import recognise as recognise_experts
 from ._network import recognise as recognise_network
@@ -115,11 +116,13 @@ def sample(
         }
         trace = build_trace(model, thinned(posterior, thin), thinned(stats, thin), attrs)
         may_go_on = longer and thin < sampler.most_thinning
-        if not (may_go_on and convergence_faults(sampler.monitored(trace["posterior"].to_dataset()))):
+        judged = may_go_on or compute_convergence_checks
+        faults = convergence_faults(sampler.monitored(trace["posterior"].to_dataset())) if judged else []
+        if not (may_go_on and faults):
             break
         thin *= 3
     if compute_convergence_checks:
-        warn_if_unconverged(sampler.monitored(trace["posterior"].to_dataset()), trace)
+        warn_of_faults(faults, trace)
     add_deterministics(model, trace)
     return trace
 

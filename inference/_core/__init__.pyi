@@ -13,6 +13,7 @@ from .convergence import OUR_FRAMES as OUR_FRAMES
 from .convergence import ConvergenceWarning as ConvergenceWarning
 from .convergence import convergence_faults as convergence_faults
 from .convergence import warn_if_unconverged as warn_if_unconverged
+from .convergence import warn_of_faults as warn_of_faults
 from .distinct import distinct_rows as distinct_rows
 from .graph import Inputs as Inputs
 from .graph import RandomValueError as RandomValueError

@@ -21,10 +21,12 @@ class ConvergenceWarning(UserWarning):
 
 
 def warn_if_unconverged(monitored: xr.Dataset, trace: xr.DataTree | None = None) -> None:
-    """Apply the thresholds of Vehtari et al. (2021) to every element that varies.
+    """Apply the thresholds of Vehtari et al. (2021) to every element that varies."""
+    warn_of_faults(convergence_faults(monitored), trace)
 
-    Divergences are counted too, in the sample stats of ``trace``.
-    """
+
+def warn_of_faults(faults: list[str], trace: xr.DataTree | None) -> None:
+    """Warn of `convergence_faults`, and of divergences in the sample stats of ``trace``."""
     stats: Any = trace["sample_stats"] if trace is not None and "sample_stats" in trace.children else {}
     if "diverging" in stats and (divergences := int(stats["diverging"].sum())):
         warnings.warn(
@@ -32,7 +34,7 @@ def warn_if_unconverged(monitored: xr.Dataset, trace: xr.DataTree | None = None)
             ConvergenceWarning,
             skip_file_prefixes=OUR_FRAMES,
         )
-    if faults := convergence_faults(monitored):
+    if faults:
         warnings.warn(
             f"The chains may not have converged: {'; '.join(faults)}. Aim for R-hat up to {MAX_RHAT} and "
             f"{MIN_ESS_PER_CHAIN} effective draws a chain: raise `draws` and `tune`.",
