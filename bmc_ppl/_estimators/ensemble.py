@@ -143,14 +143,6 @@ class EnsembleEstimator(EnsembleRows):
             trace["posterior"]["weights"].to_numpy().mean(axis=(0, 1)) if exact_mean is None else exact_mean
         )
         self.trace_, self.weights_ = trace, pd.Series(mean, self.scored_.indexes["member"], name="weight")
-        # A classifier runs every member: one of small weight may be all that keeps a probability from 0.
-        if (
-            self.members is None
-            and self.method_ == "bmc"
-            and self.varying_ is None
-            and self.scored_.ndim == 2
-        ):
-            self.committee_ = self.committee_.without_negligible(mean)
         self._mean_pool  # noqa: B018 (scikit-learn wants predicting to add no attribute)
 
     def _weights_table(self) -> pd.DataFrame:

@@ -30,11 +30,6 @@ def interval_levels(prob: float) -> list[float]:
     return [(1 - prob) / 2, (1 + prob) / 2]
 
 
-def mixture_interval(means: NDArray, scales: NDArray, nu: NDArray | float | None, prob: float) -> NDArray:
-    """The (rows, 2) equal-tailed interval of `mixture_quantiles`."""
-    return mixture_quantiles(means, scales, nu, interval_levels(prob))
-
-
 def mixture_quantiles(
     means: NDArray, scales: NDArray, nu: NDArray | float | None, levels: ArrayLike
 ) -> NDArray:

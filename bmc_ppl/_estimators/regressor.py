@@ -119,6 +119,9 @@ class BMCRegressor(RegressorMixin, EnsembleEstimator):
             # The distribution is around the weights' posterior mean, so it is sampled second.
             options = self._sample_options(seed)
             self._keep(inference.sample(self.model_, **options | {"compute_convergence_checks": False}))
+            if self.members is None and self.method_ == "bmc" and self.varying_ is None:
+                # Not so in a classifier, where a small weight may be all that keeps a probability from 0.
+                self.committee_ = self.committee_.without_negligible(self.weights_.to_numpy())
             self._add_distribution(training, np.random.default_rng([seed, 1]), options)
             self._checked(self.trace_, options.get("compute_convergence_checks", True))
         return self
